@@ -9,7 +9,8 @@ from models.jit import compiled, inner
 from models.parts import ODDS_LIMIT, Stacked
 from models.scoring import network, trees
 from models.scoring.network import forward
-from models.scoring.trees import Doubles, Keys, key_of, walk
+from models.scoring.trees import Doubles, Words, add_up, bands_for
+from models.scoring.vectors import LANES
 
 # Rows that go through one group of trees while it is in the cache.
 BLOCK = 1024
@@ -19,7 +20,7 @@ class CompiledStack:
     def __init__(self, model: Stacked) -> None:
         members = [(each.bias, each.link == "odds") for each in model.learners] + [(model.bias, True)]
         layers, weights = network.pack(model.network)
-        self._width, self._room = len(model.inputs), int(layers.max()) + network.LANES
+        self._width, self._widest = len(model.inputs), int(layers.max()) + LANES
         self._arrays = (
             *trees.pack(model.learners),
             layers,
@@ -34,10 +35,7 @@ class CompiledStack:
         if width != self._width:
             raise ValueError(f"The model has {self._width} inputs, not {width}.")
         risks = np.empty(count, np.float32)
-        # Scratch space is made here for each call: threads can share a scorer, and there is less to compile.
-        keys = np.empty((min(count, BLOCK), width), np.uint64)
-        sums = np.empty((len(self._arrays[5]), len(keys)))
-        _score(inputs, *self._arrays, keys, sums, np.empty((2, self._room), np.float32), risks)
+        _score(inputs, *self._arrays, self._widest, risks)
         return risks
 
 
@@ -45,45 +43,26 @@ class CompiledStack:
 def _score(
     inputs: Floats,
     groups: Ints,
-    nodes: Keys,
+    nodes: Words,
     leaves: Floats,
     layers: Ints,
     weights: Floats,
     members: Doubles,
     linear: Doubles,
-    keys: Keys,
-    sums: Doubles,
-    room: Floats,
+    widest: int,
     risks: Floats,
 ) -> None:
+    # Scratch space is made for each call, so threads can share a scorer.
+    rows = min(len(inputs), BLOCK)
+    bands, sums = bands_for(rows, inputs.shape[1]), np.empty((len(members) - 1, rows))
+    room = np.empty((2, widest), np.float32)
     for first in range(0, len(inputs), BLOCK):
         count = min(BLOCK, len(inputs) - first)
-        _add_up_trees(inputs, first, count, groups, nodes, leaves, keys, sums)
+        add_up(inputs[first : first + count], groups, nodes, leaves, bands, sums)
         for row in range(count):
             risks[first + row] = _combine(
                 inputs, first + row, sums, row, layers, weights, members, linear, room
             )
-
-
-@inner
-def _add_up_trees(
-    inputs: Floats,
-    first: int,
-    count: int,
-    groups: Ints,
-    nodes: Keys,
-    leaves: Floats,
-    keys: Keys,
-    sums: Doubles,
-) -> None:
-    for row in range(count):
-        for i in range(inputs.shape[1]):
-            keys[row, i] = key_of(inputs[np.uint64(first + row), i])
-        for learner in range(len(sums)):
-            sums[learner, row] = 0
-    for group in range(len(groups)):
-        learner, depth, start = groups[group, 0], groups[group, 1], groups[group, 2]
-        walk(nodes[start:], leaves[start:], depth, keys[:count], sums[learner])
 
 
 @inner
