@@ -14,7 +14,7 @@ from statistics import mean
 import numpy as np
 
 from benchmarks.harness import STOPOUT, Bench, Worker, crowd, note, table
-from models.decode import decode, to_batch
+from models.decode import decode
 from models.engine import row
 from models.engine.engine import NO_ALERTS, Engine
 from models.engine.step import Rules
@@ -51,7 +51,7 @@ def _recovery(bench: Bench, topics: Topics, learners: int) -> tuple[int, list[st
 def _full_rows() -> list[bytes]:
     (events,) = crowd(500, 500 * (row.RESEND_WINDOW + 10), fixed=True)
     keys, values, _ = to_records(events, PARTITIONS)
-    learners, columns, _ = to_batch(keys, list(map(decode, keys, values)))
+    *_, learners, columns = decode(keys.tolist(), values.tolist())[0]
     rows = Engine().process({}, learners, columns, Rules(IDLE_MS, 0.0, NO_ALERTS), now=now_ms()).rows
     return [stored for stored in rows.values() if np.frombuffer(stored, row.LEARNER, 1)["slots"] == 2]
 

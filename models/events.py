@@ -1,6 +1,8 @@
 """What a platform sends, and its limits."""
 
+from collections.abc import Iterable
 from datetime import datetime
+from operator import attrgetter
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -22,39 +24,39 @@ Number = Annotated[float, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
 Time = Annotated[datetime, Meta(tz=True)] | float
 
 
-def _about(text: str) -> Meta:
+def about(text: str) -> Meta:
     return Meta(description=text)
 
 
 class Event(Struct, gc=False, omit_defaults=True):
     """A raw fact about one learner, keyed by `learner_id`. Unknown fields are ignored."""
 
-    learner_id: Annotated[Id, _about("A pseudonym, and the record's key.")]
+    learner_id: Annotated[Id, about("A pseudonym, and the record's key.")]
     type: Literal["submission", "session_end", "erase"] | None = None
-    event_id: Annotated[Id | None, _about("Makes a resend harmless.")] = None
-    session_id: Annotated[Id | None, _about("Without it, sessions are cut by inactivity.")] = None
+    event_id: Annotated[Id | None, about("Makes a resend harmless.")] = None
+    session_id: Annotated[Id | None, about("Without it, sessions are cut by inactivity.")] = None
     time: Annotated[
-        Time | None, _about("RFC 3339 or epoch milliseconds. Without it, session_id is required.")
+        Time | None, about("RFC 3339 or epoch milliseconds. Without it, session_id is required.")
     ] = None
-    correct: Annotated[Flag | None, _about("The answer was right. Required on a submission.")] = None
-    completed: Annotated[Flag | None, _about("This submission finishes the session.")] = None
-    outcome: Annotated[Literal["completed", "abandoned"] | None, _about("Required on a session_end.")] = None
-    topic: Annotated[Id | None, _about("The subject of the exercise.")] = None
-    assignment_kind: Annotated[Id | None, _about("Such as homework or voluntary.")] = None
-    phase: Annotated[Id | None, _about("The part of the exercise, such as training.")] = None
-    item_id: Annotated[Id | None, _about("The sentence or task answered.")] = None
-    difficulty: Annotated[Number | None, _about("Of the item; higher is harder.")] = None
-    first_solution: Annotated[Flag | None, _about("The item was shown for the first time.")] = None
-    distracted: Annotated[Flag | None, _about("Submitted with a field left empty.")] = None
-    retries: Annotated[Number | None, _about("Attempts at the item, minus one.")] = None
-    steps_left: Annotated[Number | None, _about("Position minus the next possible end.")] = None
-    class_level: Annotated[Number | None, _about("The learner's school year.")] = None
-    years_registered: Annotated[Number | None, _about("Years since the learner signed up.")] = None
-    pending_tasks: Annotated[Number | None, _about("Assignments that wait for the learner.")] = None
-    is_student: Annotated[Flag | None, _about("The account is a student's.")] = None
-    school_hours: Annotated[Flag | None, _about("The sitting falls in school hours.")] = None
-    previous_break: Annotated[Flag | None, _about("The assignment was broken off before.")] = None
-    gender: Annotated[Id | None, _about("For the fairness audit only. No model reads it.")] = None
+    correct: Annotated[Flag | None, about("The answer was right. Required on a submission.")] = None
+    completed: Annotated[Flag | None, about("This submission finishes the session.")] = None
+    outcome: Annotated[Literal["completed", "abandoned"] | None, about("Required on a session_end.")] = None
+    topic: Annotated[Id | None, about("The subject of the exercise.")] = None
+    assignment_kind: Annotated[Id | None, about("Such as homework or voluntary.")] = None
+    phase: Annotated[Id | None, about("The part of the exercise, such as training.")] = None
+    item_id: Annotated[Id | None, about("The sentence or task answered.")] = None
+    difficulty: Annotated[Number | None, about("Of the item; higher is harder.")] = None
+    first_solution: Annotated[Flag | None, about("The item was shown for the first time.")] = None
+    distracted: Annotated[Flag | None, about("Submitted with a field left empty.")] = None
+    retries: Annotated[Number | None, about("Attempts at the item, minus one.")] = None
+    steps_left: Annotated[Number | None, about("Position minus the next possible end.")] = None
+    class_level: Annotated[Number | None, about("The learner's school year.")] = None
+    years_registered: Annotated[Number | None, about("Years since the learner signed up.")] = None
+    pending_tasks: Annotated[Number | None, about("Assignments that wait for the learner.")] = None
+    is_student: Annotated[Flag | None, about("The account is a student's.")] = None
+    school_hours: Annotated[Flag | None, about("The sitting falls in school hours.")] = None
+    previous_break: Annotated[Flag | None, about("The assignment was broken off before.")] = None
+    gender: Annotated[Id | None, about("For the fairness audit only. No model reads it.")] = None
 
 
 FIELDS = Event.__struct_fields__
@@ -71,3 +73,8 @@ FLAGS = (
     "previous_break",
 )
 NUMBERS = ("difficulty", "retries", "steps_left", "class_level", "years_registered", "pending_tasks")
+
+
+def texts(events: Iterable[Event], field: str) -> list[str | None]:
+    """One of TEXTS, for each event. An integer counts as its digits, and an empty text as none."""
+    return [None if value is None else f"{value}" or None for value in map(attrgetter(field), events)]

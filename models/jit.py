@@ -1,7 +1,6 @@
 """Numba compilation with a cache that cannot go stale."""
 
 import hashlib
-import inspect
 import os
 from collections.abc import Callable
 from functools import cache
@@ -15,17 +14,18 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 @cache
-def _cache_folder(package: Path) -> str:
-    # Numba checks only the file of the function called, not the files of those compiled into it.
-    sources = b"".join(path.read_bytes() for path in sorted(package.glob("*.py")))
+def _cache_folder() -> str:
+    # Numba checks only the file of the function called, not those of the code and constants compiled into it.
+    package = Path(__file__).parent
+    sources = b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))
     base = Path(os.environ.get("NUMBA_CACHE_DIR") or package / "__pycache__")
     return str(base / hashlib.sha256(sources).hexdigest()[:16])
 
 
 def compiled(function: Function) -> Function:
-    """Compile a function that Python calls. It may call compiled code of its own folder only."""
+    """Compile a function that Python calls."""
     config: Any = numba.config
-    usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder(Path(inspect.getfile(function)).parent)
+    usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder()
     try:
         return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
     finally:
@@ -35,9 +35,15 @@ def compiled(function: Function) -> Function:
 def inner(function: Function) -> Function:
     """Compile a function that only compiled code calls, and that allocates nothing.
 
-    It gets no Python wrapper and counts no references, which saves time compiling and running.
+    It gets no Python wrapper and counts no references. It is inlined, since passing it a tuple of arrays
+    would take longer than most of these functions do.
     """
-    options: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    options: dict[str, Any] = {
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+        "_nrt": False,
+        "forceinline": True,
+    }
     dispatcher: Any = numba.njit(error_model="numpy", **options)(function)
     template = dispatcher.get_call_template
 

@@ -4,13 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from models.events import about
 
-def _about(text: str) -> Meta:
-    return Meta(description=text)
-
-
-MessageId = Annotated[str, _about("The same whenever the same input is processed again. Drop repeats by it.")]
-Sitting = Annotated[int, _about("The session's ordinal for this learner, from 1.")]
+MessageId = Annotated[str, about("The same whenever the same input is processed again. Drop repeats by it.")]
+Sitting = Annotated[int, about("The session's ordinal for this learner, from 1.")]
 Moment = Annotated[str, Meta(extra_json_schema={"format": "date-time"})]
 RefusalCode = Literal["empty", "too_large", "too_deep", "not_utf8", "not_json", "invalid", "wrong_key"]
 Probability = Annotated[float, Meta(ge=0, le=1)]
@@ -23,9 +20,9 @@ class Scored(Struct, gc=False):
     event_id: str | None
     time: Moment | None
     sitting: Sitting
-    position: Annotated[int, _about("The submission's ordinal in the sitting, from 1.")]
-    risk: Annotated[Probability, _about("The probability of dropout, with no rebalancing.")]
-    model: Annotated[str, _about("The id of the model bundle.")]
+    position: Annotated[int, about("The submission's ordinal in the sitting, from 1.")]
+    risk: Annotated[Probability, about("The probability of dropout, with no rebalancing.")]
+    model: Annotated[str, about("The id of the model bundle.")]
 
 
 class Score(Scored, gc=False):
@@ -37,22 +34,22 @@ class Score(Scored, gc=False):
 class Reason(Struct, gc=False):
     """A feature that raised the score."""
 
-    code: Annotated[str, _about("Stable: safe to branch on.")]
+    code: Annotated[str, about("Stable: safe to branch on.")]
     value: float | str | None
-    text: Annotated[str, _about("Plain text that may hold the platform's own labels. Escape it to show it.")]
+    text: Annotated[str, about("Plain text that may hold the platform's own labels. Escape it to show it.")]
 
 
 class Alert(Scored, gc=False):
     """A change in whether a session needs attention."""
 
     type: Literal["raised", "escalated", "cleared"]
-    level: Annotated[Literal["elevated", "high"], _about("On `cleared`, the level that ends.")]
+    level: Annotated[Literal["elevated", "high"], about("On `cleared`, the level that ends.")]
     intervention: Literal["subject_specific", "motivational"] | None = None
     reasons: tuple[Reason, ...] = ()
-    expires_at: Annotated[Moment | None, _about("Do not act after this. Null on `cleared`.")] = None
+    expires_at: Annotated[Moment | None, about("Do not act after this. Null on `cleared`.")] = None
     topic: str | None = None
     cause: Annotated[
-        Literal["recovered", "completed", "abandoned", "erased"] | None, _about("Only on `cleared`.")
+        Literal["recovered", "completed", "abandoned", "erased"] | None, about("Only on `cleared`.")
     ] = None
     schema_version: Literal[1] = 1
 
@@ -61,18 +58,18 @@ class Outcome(Struct, gc=False):
     """How a sitting ended. The highest revision holds."""
 
     id: MessageId
-    sitting_id: Annotated[str, _about("The same for every revision of this sitting's outcome.")]
+    sitting_id: Annotated[str, about("The same for every revision of this sitting's outcome.")]
     learner_id: str
     session_id: str | None
     sitting: Sitting
-    time: Annotated[Moment | None, _about("Of the last submission.")]
+    time: Annotated[Moment | None, about("Of the last submission.")]
     outcome: Literal["completed", "abandoned"]
     submissions: int
-    peak_risk: Annotated[Probability | None, _about("Null if no submission was scored.")]
-    alerted: Annotated[bool, _about("An alert was raised, or in the holdout would have been.")]
-    alerted_at: Annotated[int | None, _about("The position of the first alert.")]
+    peak_risk: Annotated[Probability | None, about("Null if no submission was scored.")]
+    alerted: Annotated[bool, about("An alert was raised, or in the holdout would have been.")]
+    alerted_at: Annotated[int | None, about("The position of the first alert.")]
     arm: Literal["treatment", "holdout"]
-    revision: Annotated[int, _about("The sitting's events so far, so it rises in uneven steps.")]
+    revision: Annotated[int, about("The sitting's events so far, so it rises in uneven steps.")]
     schema_version: Literal[1] = 1
 
 
@@ -88,6 +85,6 @@ class Rejected(Struct, gc=False):
     key: bytes | None
     value: bytes | None
     truncated: Annotated[
-        bool, _about("The original is not here in full: it is too large, or the bridge read it.")
+        bool, about("The original is not here in full: it is too large, or the bridge read it.")
     ]
     schema_version: Literal[1] = 1

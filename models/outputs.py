@@ -1,16 +1,18 @@
 """From the engine's arrays to the messages that go out."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from models.decode import Batch
 from models.engine import notices, policy
 from models.engine.columns import NO_TIME, Ints
 from models.engine.engine import Result, Said
 from models.engine.features import F
+from models.events import texts
 from models.messages import Alert, Outcome, Reason, Score
 from models.scoring import Scorer
 
@@ -20,8 +22,6 @@ _CAUSES: Sequence[Any] = notices.CAUSES
 # An event dated further than this past its record's timestamp comes from a broken clock.
 _CREDIBLE_LEAD_MS = 24 * 3_600_000
 _YEAR_1_MS = -62_135_596_800_000
-
-Labels = Mapping[str, Sequence[str | None]]
 
 
 def message_ids(birth: NDArray[np.uint64], sitting: Ints, position: Ints, kind: Any) -> list[str]:
@@ -45,24 +45,25 @@ def moments(times: Ints) -> list[str | None]:
     cells = np.full((len(times), 25), ord(" "), np.uint8)
     cells[:, :23] = times.clip(_YEAR_1_MS).view("M8[ms]").astype("S23").view(np.uint8).reshape(-1, 23)
     cells[:, 23] = ord("Z")
-    texts: list[Any] = cells.tobytes().decode().split()
+    stamps: list[Any] = cells.tobytes().decode().split()
     for i in (times == NO_TIME).nonzero()[0].tolist():
-        texts[i] = None
-    return texts
+        stamps[i] = None
+    return stamps
 
 
-def scores(result: Result, labels: Labels, times: Ints, model: str) -> list[Score]:
+def scores(result: Result, batch: Batch, model: str) -> list[Score]:
     steps, scored = result.steps, result.scored
-    picked = scored.tolist()
-    ids: list[Any] = [
-        map(labels[name].__getitem__, picked) for name in ("learner_id", "session_id", "event_id")
-    ]
-    numbers = (
+    events = list(map(batch.events.__getitem__, scored.tolist()))
+    fields: list[Iterable[Any]] = [
+        score_ids(result),
+        *(texts(events, name) for name in ("learner_id", "session_id", "event_id")),
+        moments(batch.columns.time[scored]),
         steps.sitting[scored].tolist(),
         steps.position[scored].tolist(),
         rounded(result.risks).tolist(),
-    )
-    return list(map(Score, score_ids(result), *ids, moments(times[scored]), *numbers, repeat(model)))
+        repeat(model),
+    ]
+    return list(map(Score, *fields))
 
 
 def outcomes(said: Said) -> list[Outcome]:
@@ -143,15 +144,16 @@ def alerts(said: Said, model: str) -> list[tuple[int, Alert]]:
 def explain(
     pending: list[tuple[int, Alert]],
     result: Result,
-    labels: Labels,
-    times: Ints,
+    batch: Batch,
     stamp_of: Callable[[int], int],
     scorer: Scorer,
 ) -> None:
     """Add what an intervention needs. `stamp_of` gives the timestamp of an event's record."""
     caused = [(event, alert) for event, alert in pending if event >= 0]
-    for (event, alert), time in zip(caused, moments(times[[event for event, _ in caused]]), strict=True):
-        alert.event_id, alert.topic, alert.time = labels["event_id"][event], labels["topic"][event], time
+    times, causes = batch.columns.time, [batch.events[event] for event, _ in caused]
+    about = texts(causes, "event_id"), texts(causes, "topic"), moments(times[[event for event, _ in caused]])
+    for (_, alert), *fields in zip(caused, *about, strict=True):
+        alert.event_id, alert.topic, alert.time = fields
     active = [(event, alert) for event, alert in caused if alert.type != "cleared"]
     if not active:
         return

@@ -1,11 +1,10 @@
 """Events as a table: what the readers make of any log, and what the offline verbs work on."""
 
-from collections.abc import Sequence
-
 import polars as pl
-from msgspec.structs import astuple
 
-from models.events import FIELDS, FLAGS, NUMBERS, OUTCOMES, TEXTS, TYPES, Event
+from models.decode import Batch
+from models.engine.columns import NO_TIME, VALUES
+from models.events import FIELDS, FLAGS, NUMBERS, OUTCOMES, TEXTS, TYPES, texts
 
 _TYPES: dict[str, pl.DataType] = {
     "type": pl.Enum(TYPES),
@@ -21,17 +20,10 @@ _TYPES: dict[str, pl.DataType] = {
 SCHEMA = pl.Schema({field: _TYPES[field] for field in FIELDS})
 
 
-def to_frame(events: Sequence[Event]) -> pl.DataFrame:
-    """Decoded events, whose times are epoch milliseconds."""
-    if not events:
-        return pl.DataFrame(schema=SCHEMA)
-    columns = []
-    for name, values in zip(FIELDS, zip(*map(astuple, events), strict=True), strict=True):
-        if name in TEXTS:
-            column = pl.Series(name, [None if v is None else str(v) or None for v in values], pl.String)
-        elif name in FLAGS:
-            column = pl.Series(name, [None if v is None else bool(v) for v in values], pl.Boolean)
-        else:
-            column = pl.Series(name, values, pl.Int64 if name == "time" else SCHEMA[name])
-        columns.append(column.cast(SCHEMA[name]))
-    return pl.DataFrame(columns)
+def to_frame(batch: Batch) -> pl.DataFrame:
+    columns = {name: texts(batch.events, name) for name in (*TEXTS, "type", "outcome")}
+    values = {
+        name: pl.Series(row).fill_nan(None) for name, row in zip(VALUES, batch.columns.values, strict=True)
+    }
+    time = pl.Series(batch.columns.time).replace(NO_TIME, None)
+    return pl.DataFrame(columns | values | {"time": time}).select(FIELDS).cast(SCHEMA)

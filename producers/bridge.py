@@ -77,9 +77,7 @@ class _Work:
                 place = self._topics.events, partition_of(learner, self._partitions)
                 outbox[place].append((learner, msgspec.json.encode(event)))
             if found.errors:
-                _, message = rejection(
-                    topic, number, record, Refusal("invalid", "; ".join(found.errors)[:1000])
-                )
+                message = rejection(topic, number, record, Refusal("invalid", "; ".join(found.errors)[:1000]))
                 # The original names the learner, so it stays in its own topic.
                 message.key, message.value, message.truncated = None, None, True
                 outbox[self._topics.rejected, number % self._partitions].append(

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 
 import msgspec
 
-from models.decode import Refusal, decode
+from models.decode import decode
 from models.errors import StopoutError
 from models.events import Event
 from stream.broker import Broker
-from stream.faustfix.records import Record
+from stream.faustfix.records import Record, keys_and_values
 from stream.reading import progress
 from stream.sender import Sender
 from stream.topics import Topics, require
@@ -21,11 +21,10 @@ async def erase(broker: Broker, topics: Topics, learner: str, wait_s: float) -> 
     """Ask the workers to forget a learner, and return whether they have within the wait."""
     try:
         key, value = learner.encode(), msgspec.json.encode(Event(learner, "erase"))
-        decode(key, value)
-    except (Refusal, UnicodeError) as error:
-        raise StopoutError(
-            f"no learner can have this id: {getattr(error, 'reason', 'it is not text')}"
-        ) from None
+    except UnicodeError:
+        raise StopoutError("no learner can have this id: it is not text") from None
+    if refusals := decode([key], [value])[1]:
+        raise StopoutError(f"no learner can have this id: {refusals[0].reason}")
     partitions = await require(broker, topics.events)
     async with broker.producer() as producer:
         sender = Sender(producer)
@@ -52,11 +51,11 @@ class Erasures:
         self._found: defaultdict[bytes, dict[int, tuple[int, int]]] = defaultdict(dict)
 
     def look_in(self, partition: int, records: Iterable[Record]) -> None:
-        for record in records:
-            if record.key and record.value and (b"erase" in record.value or b"\\u" in record.value):
-                with contextlib.suppress(Refusal):
-                    if decode(record.key, record.value).type == "erase":
-                        self._found[record.key][partition] = record.offset, record.timestamp
+        likely = [r for r in records if r.value and (b"erase" in r.value or b"\\u" in r.value)]
+        batch, _ = decode(*keys_and_values(likely))
+        for place, key, event in zip(batch.places, batch.keys, batch.events, strict=True):
+            if event.type == "erase":
+                self._found[key][partition] = likely[place].offset, likely[place].timestamp
 
     def cover(self, partition: int, record: Record) -> bool:
         """Whether a record's learner was erased with it, or after it."""

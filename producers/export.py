@@ -8,11 +8,12 @@ from pathlib import Path
 import polars as pl
 from aiokafka import TopicPartition
 
-from models.decode import Refusal, decode
-from models.table import to_frame
+from models.decode import decode
+from models.table import SCHEMA, to_frame
 from producers.erasure import Erasures
 from producers.logs import write_table
 from stream.broker import Broker
+from stream.faustfix.records import keys_and_values
 from stream.reading import partitions_of, reader, until
 
 
@@ -32,19 +33,17 @@ async def export(
 
     async def frames() -> AsyncIterator[pl.DataFrame]:
         nonlocal done
-        yield to_frame([])
+        yield SCHEMA.to_frame()
         async with reader(broker, partitions) as consumer:
             async for source, records in until(consumer, ends):
-                kept, events = [r for r in records if not erasures.cover(source.partition, r)], []
-                for record in kept:
-                    try:
-                        events.append(decode(record.key, record.value))
-                    except Refusal:
-                        counts["invalid"] += 1
-                counts.update(events=len(events), erased=len(records) - len(kept))
+                kept = [record for record in records if not erasures.cover(source.partition, record)]
+                batch, refusals = decode(*keys_and_values(kept))
+                counts.update(
+                    events=len(batch.events), erased=len(records) - len(kept), invalid=len(refusals)
+                )
                 done += len(records)
                 report("Exporting", done / max(total, 1))
-                yield to_frame(events)
+                yield to_frame(batch)
 
     loop, source_of_frames = asyncio.get_running_loop(), frames()
 

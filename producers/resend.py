@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import msgspec
 from aiokafka import TopicPartition
 
-from models.decode import Refusal, parse
+from models.decode import Refusal, decode, parse
 from models.messages import Rejected
 from producers.erasure import Erasures
 from producers.pacing import partition_of
@@ -70,7 +70,8 @@ async def _unsent(
 
 def _learner_in(message: Rejected) -> bytes | None:
     """The right key for a record that is otherwise a valid event."""
-    try:
-        return str(parse(message.value).learner_id).encode()
-    except Refusal:
+    event = parse(message.value)
+    if isinstance(event, Refusal):
         return None
+    key = str(event.learner_id).encode()
+    return None if decode([key], [message.value])[1] else key

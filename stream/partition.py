@@ -10,13 +10,12 @@ import msgspec
 import numpy as np
 
 from models import outputs
-from models.decode import Refusal, decode, to_batch
+from models.decode import Batch, Refusal, decode
 from models.engine.engine import Engine, Said, store
-from models.events import Event
-from models.messages import Alert, Outcome, Rejected, Score
+from models.messages import Alert
 from stream.broker import Broker
 from stream.changelog import Changelog, Fingerprint, Marker
-from stream.faustfix.records import Record
+from stream.faustfix.records import Record, keys_and_values
 from stream.metrics import Metrics
 from stream.origin import verify_origin
 from stream.rejects import rejection
@@ -30,12 +29,7 @@ _EVENTS_AT_ONCE = 3072
 # Kafka compacts a segment only once a later write has closed it, so even a quiet changelog gets one.
 _LONGEST_SILENCE_S = 3600
 
-_encode_lines = msgspec.json.Encoder().encode_lines
-
-
-def _encoded(messages: Sequence[msgspec.Struct]) -> list[bytes]:
-    # One growing buffer is quicker than one for each message. JSON escapes any line end in a text.
-    return _encode_lines(messages).split(b"\n")[:-1]
+_encode = msgspec.json.Encoder().encode
 
 
 @dataclass
@@ -88,45 +82,35 @@ class Partition:
         self.offset = max(self.offset, end)
 
     async def _process(self, records: list[Record]) -> None:
-        context, model = self._context, self._context.serving.model
-        keys, events, accepted, rejected = self._decode(records)
-        rows: dict[bytes, bytes] = {}
-        if events:
-            learners, columns, labels = to_batch(keys, events)
-            result = self._engine.process(
-                self.rows, learners, columns, model.rules, model.scorer.risk, now=now_ms()
-            )
-            scores = outputs.scores(result, labels, columns.time, model.id)
-            scored_keys = list(map(keys.__getitem__, result.scored.tolist()))
-            await context.sender.send(context.topics.scores, self.number, scored_keys, _encoded(scores))
-            if len(result.said.records):
-                alerts = outputs.alerts(result.said, model.id)
-                outputs.explain(
-                    alerts, result, labels, columns.time, lambda i: accepted[i].timestamp, model.scorer
-                )
-                await self._announce([alert for _, alert in alerts], result.said)
-            self.sweeper.saw(keys, columns.time)
-            context.metrics.count_events(result, records[0].timestamp, model)
-            rows = result.rows
-        if rejected:
-            keys_and_values = [key for key, _ in rejected], _encoded([message for _, message in rejected])
-            await context.sender.send(context.topics.rejected, self.number, *keys_and_values)
-            context.metrics.count_rejections([message for _, message in rejected])
+        batch, refusals = decode(*keys_and_values(records))
+        rows = await self._score(batch, records) if batch.events else {}
+        if refusals:
+            await self._reject(refusals, records)
         self._keep(rows)
         self.offset, self._last = records[-1].offset + 1, Fingerprint.of(records[-1])
         self.note_progress()
 
-    def _decode(
-        self, records: list[Record]
-    ) -> tuple[list[bytes], list[Event], list[Record], list[tuple[bytes | None, Rejected]]]:
-        events, refused = [], {}
-        for record in records:
-            try:
-                events.append(decode(record.key, record.value))
-            except Refusal as refusal:
-                refused[record.offset] = rejection(self._context.topics.events, self.number, record, refusal)
-        accepted = [record for record in records if record.offset not in refused] if refused else records
-        return [record.key or b"" for record in accepted], events, accepted, list(refused.values())
+    async def _score(self, batch: Batch, records: list[Record]) -> dict[bytes, bytes]:
+        """Send all that the events lead to, and return the rows that they change."""
+        context, model = self._context, self._context.serving.model
+        result = self._engine.process(
+            self.rows, batch.learners, batch.columns, model.rules, model.scorer.risk, now=now_ms()
+        )
+        keys = list(map(batch.keys.__getitem__, result.scored.tolist()))
+        await self._send(context.topics.scores, keys, outputs.scores(result, batch, model.id))
+        if len(result.said.records):
+            alerts = outputs.alerts(result.said, model.id)
+            outputs.explain(alerts, result, batch, lambda i: records[batch.places[i]].timestamp, model.scorer)
+            await self._announce([alert for _, alert in alerts], result.said)
+        self.sweeper.saw(batch.keys, batch.columns.time)
+        context.metrics.count_events(result, records[0].timestamp, model)
+        return result.rows
+
+    async def _reject(self, refusals: dict[int, Refusal], records: list[Record]) -> None:
+        topics = self._context.topics
+        messages = [rejection(topics.events, self.number, records[at], why) for at, why in refusals.items()]
+        await self._send(topics.rejected, [message.key for message in messages], messages)
+        self._context.metrics.count_rejections(messages)
 
     async def sweep(self, caught_up: bool, quiet: bool) -> None:
         model = self._context.serving.model
@@ -140,13 +124,12 @@ class Partition:
 
     async def _announce(self, alerts: list[Alert], said: Said) -> None:
         topics = self._context.topics
-        await self._publish(topics.risk, alerts)
-        await self._publish(topics.outcomes, outputs.outcomes(said))
+        for topic, messages in (topics.risk, alerts), (topics.outcomes, outputs.outcomes(said)):
+            await self._send(topic, [message.learner_id.encode() for message in messages], messages)
         self._context.metrics.count_notices(alerts, said, self._context.serving.model)
 
-    async def _publish(self, topic: str, messages: Sequence[Score | Alert | Outcome]) -> None:
-        keys = [message.learner_id.encode() for message in messages]
-        await self._context.sender.send(topic, self.number, keys, _encoded(messages))
+    async def _send(self, topic: str, keys: Sequence[bytes | None], messages: Sequence[object]) -> None:
+        await self._context.sender.send(topic, self.number, keys, list(map(_encode, messages)))
 
     def _keep(self, rows: dict[bytes, bytes]) -> None:
         """Last in every step, so that a checkpoint never sees state whose messages are yet to be sent."""

@@ -11,11 +11,10 @@ _VALUE_BYTES = 700_000
 _KEY_BYTES = 4096
 
 
-def rejection(topic: str, partition: int, record: Record, refusal: Refusal) -> tuple[bytes | None, Rejected]:
-    """The message and its key, which is the original's."""
+def rejection(topic: str, partition: int, record: Record, refusal: Refusal) -> Rejected:
     source = f"{topic}/{partition}/{record.offset}/{record.timestamp}"
     key, value = record.key and record.key[:_KEY_BYTES], record.value and record.value[:_VALUE_BYTES]
-    return key, Rejected(
+    return Rejected(
         id=hashlib.sha256(source.encode()).hexdigest()[:32],
         code=refusal.code,
         reason=refusal.reason,

@@ -4,9 +4,8 @@ import logging
 from collections import Counter
 from pathlib import Path
 
-from models import outputs
 from models.bundle import Bundle
-from models.decode import parse, to_batch
+from models.decode import decode
 from models.engine.engine import Engine
 from models.engine.step import Rules
 from models.errors import StopoutError
@@ -26,13 +25,15 @@ class Model:
 
     def _warm(self, drift: Drift) -> None:
         """Run all the compiled code once. Compiling it under traffic would stall the heartbeat."""
-        event = parse(b'{"learner_id":"a","session_id":"a","correct":false}')
-        engine, (learners, columns, labels) = Engine(), to_batch([b"a"], [event])
-        result = engine.process({}, learners, columns, self.rules, self.scorer.risk)
-        engine.sweep(result.rows, learners, 0)
+        engine, (batch, _) = (
+            Engine(),
+            decode([b"a"], [b'{"learner_id":"a","session_id":"a","correct":false}']),
+        )
+        result = engine.process({}, batch.learners, batch.columns, self.rules, self.scorer.risk)
+        engine.sweep(result.rows, batch.learners, 0, unseen_since=1)
         self.scorer.reasons(result.steps.features)
         drift.add(result.steps.features, result.steps.risk)
-        if not 0 <= outputs.scores(result, labels, columns.time, self.id)[0].risk <= 1:
+        if not 0 <= result.risks[0] <= 1:
             raise StopoutError("the model does not give a probability")
 
 

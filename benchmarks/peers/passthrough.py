@@ -4,6 +4,7 @@ import argparse
 import gc
 
 from stream.broker import Broker
+from stream.faustfix.records import keys_and_values
 from stream.sender import Sender
 
 
@@ -15,8 +16,7 @@ async def copy(broker: Broker, app: str, source: str) -> None:
         gc.set_threshold(50_000)
         while True:
             for where, records in (await consumer.getmany(timeout_ms=250)).items():
-                keys, values = [record.key for record in records], [record.value for record in records]
-                await sender.send(f"{app}.scores", where.partition, keys, values)
+                await sender.send(f"{app}.scores", where.partition, *keys_and_values(records))
 
 
 if __name__ == "__main__":

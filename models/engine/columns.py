@@ -50,17 +50,21 @@ def mix(value: np.uint64) -> np.uint64:
     return value ^ (value >> np.uint64(31))
 
 
+@inner
+def hash_text(text: Bytes, start: int, end: int) -> np.uint64:
+    """FNV-1a, mixed. The empty text, and only it, gives 0."""
+    value = np.uint64(0xCBF29CE484222325)
+    for at in range(start, end):
+        value = (value ^ np.uint64(text[np.uint64(at)])) * np.uint64(0x100000001B3)
+    return mix(value) | np.uint64(1) if end > start else np.uint64(0)
+
+
 @compiled
 def hash_texts(text: Bytes, ends: Ints) -> NDArray[np.uint64]:
-    """FNV-1a of each of several texts that lie end to end. The empty text, and only it, gives 0."""
+    """Of several texts that lie end to end."""
     hashes = np.empty(len(ends), np.uint64)
-    start = 0
     for i in range(len(ends)):
-        value = np.uint64(0xCBF29CE484222325)
-        for at in range(start, ends[i]):
-            value = (value ^ np.uint64(text[np.uint64(at)])) * np.uint64(0x100000001B3)
-        hashes[i] = mix(value) | np.uint64(1) if ends[i] > start else np.uint64(0)
-        start = ends[i]
+        hashes[i] = hash_text(text, ends[i - 1] if i else 0, ends[i])
     return hashes
 
 

@@ -124,7 +124,7 @@ class Engine:
             learner, end = learners[index], ends[index]
             if verdicts[index] == kernels.EXPIRED:
                 rows[learner] = b""
-                self.lives[(int(hash_texts(*_joined([learner]))[0]) >> 1) % kernels.LIFE_BUCKETS] += 1
+                self.lives[kernels.life_bucket(hash_texts(*_joined([learner]))[0])] += 1
             else:
                 rows[learner] = packed[end - len(table[learner]) : end].tobytes()
         return Swept(rows, _said(out, learners), still_open)

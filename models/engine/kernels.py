@@ -16,9 +16,14 @@ KEPT, CHANGED, EXPIRED = range(3)
 
 
 @compiled
+def life_bucket(learner: np.uint64) -> np.uint64:
+    return (learner >> np.uint64(1)) % np.uint64(LIFE_BUCKETS)
+
+
+@compiled
 def count_lives(events: Columns, lives: NDArray[np.uint32], life: NDArray[np.uint32]) -> None:
     for i in range(len(life)):
-        bucket = (events.hashes[c.LEARNER, i] >> np.uint64(1)) % np.uint64(LIFE_BUCKETS)
+        bucket = life_bucket(events.hashes[c.LEARNER, i])
         lives[bucket] += events.kind[i] == c.ERASE
         life[i] = lives[bucket]
 

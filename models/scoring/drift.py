@@ -35,20 +35,15 @@ class Drift:
             self._edges[i, : len(each.edges)] = each.edges
             column = -1 if each.name == RISK else NAMES.index(each.name)
             self._plan[i] = column, len(each.edges), column >= 0 and bool(BY_NAME[each.name].label_of)
-        self._skip = 0
 
     @property
     def rows(self) -> float:
         return float(self.counts[:1].sum())
 
-    def add(self, features: Floats, risks: Floats, stride: int = 1) -> None:
-        """Count every `stride`-th row. The stride runs on across batches, so small ones weigh no more."""
-        if len(features) != len(risks) or stride < 1:
-            raise ValueError("Each row needs one risk, and the stride must be positive.")
-        if self._skip < len(risks):
-            risks = np.array(risks, np.float32)
-            _count(checked(features), risks, self._skip, stride, self._plan, self._edges, self.counts)
-        self._skip = (self._skip - len(risks)) % stride
+    def add(self, features: Floats, risks: Floats) -> None:
+        if len(features) != len(risks):
+            raise ValueError("Each row needs one risk.")
+        _count(checked(features), np.array(risks, np.float32), self._plan, self._edges, self.counts)
 
     def fade(self, keep: float) -> None:
         """Scale down what was counted so far, so that recent traffic decides."""
@@ -65,16 +60,8 @@ class Drift:
 
 
 @compiled
-def _count(
-    features: Floats,
-    risks: Floats,
-    first: int,
-    stride: int,
-    plan: Ints,
-    edges: Floats,
-    counts: NDArray[np.float64],
-) -> None:
-    for row in range(first, len(risks), stride):
+def _count(features: Floats, risks: Floats, plan: Ints, edges: Floats, counts: NDArray[np.float64]) -> None:
+    for row in range(len(risks)):
         for i in range(len(plan)):
             column, size, is_label = plan[i, 0], plan[i, 1], plan[i, 2]
             value = risks[row] if column < 0 else features[row, column]

@@ -163,7 +163,7 @@ def _histograms(names: list[str], features: Array, risks: Array) -> tuple[Histog
             edges = np.unique(np.minimum(cuts, below))
         drafts.append(Histogram(name, tuple(edges.tolist()), (0.0,) * (len(edges) + 2)))
     drift = Drift(drafts)
-    drift.add(features, risks, stride)
+    drift.add(features[::stride], risks[::stride])
     shares = (drift.counts / drift.rows).round(5).tolist()
     return tuple(replace(d, shares=tuple(s[: len(d.shares)])) for d, s in zip(drafts, shares, strict=True))
 

@@ -5,9 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from models.bundle import Bundle
-from models.events import Event
 from models.examples import CLOSINGS, examples
-from models.table import to_frame
 from producers.doctor.findings import Finding
 from producers.simulate import INVENTED
 from stream.sender import now_ms
@@ -18,22 +16,21 @@ _ODD, _WRONG = 0.3, 0.6
 _RETRAIN = "train on the platform's own traffic, which `stopout export` saves"
 
 
-def check(bundle: Bundle, events: Sequence[Event]) -> Iterator[Finding]:
+def check(bundle: Bundle, events: pl.DataFrame) -> Iterator[Finding]:
     if bundle.invented:
-        real = any(not str(event.learner_id).startswith(INVENTED) for event in events)
+        real = not events["learner_id"].str.starts_with(INVENTED).all()
         message = "the model was trained on invented data, so its scores say nothing about real learners"
         yield Finding("invented", "problem" if real else "warning", message, _RETRAIN.capitalize())
     if len(events) < _LEAST_EVENTS:
         message = f"{len(events)} events are too few to compare with training"
         yield Finding("fields", "warning", message, f"Run this again once there are {_LEAST_EVENTS}")
         return
-    frame = to_frame(events)
-    if absent := [name for name in bundle.fields if frame[name].null_count() == len(frame)]:
+    if absent := [name for name in bundle.fields if not events[name].count()]:
         message = f"the model reads {', '.join(absent)}, which none of {len(events):,} events has"
         yield Finding("fields", "problem", message, f"Send these fields, or {_RETRAIN}")
     else:
         yield Finding("fields", "ok", "every field that the model reads arrives")
-    yield _closings(bundle, frame)
+    yield _closings(bundle, events)
 
 
 def _closings(bundle: Bundle, frame: pl.DataFrame) -> Finding:

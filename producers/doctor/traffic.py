@@ -1,16 +1,18 @@
 """A sample of the latest input, and what is wrong with it whatever the model."""
 
-import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+import polars as pl
+
 from models.decode import Refusal, decode
 from models.engine.policy import ALERT_LIFE_MS
-from models.events import FIELDS, Event
+from models.events import FIELDS
+from models.table import SCHEMA, to_frame
 from producers.doctor.findings import Finding
 from stream.broker import Broker
-from stream.faustfix.records import Record
+from stream.faustfix.records import Record, keys_and_values
 from stream.reading import partitions_of, reader, until
 
 _RECORDS = 60_000
@@ -21,10 +23,9 @@ _TOLERATED = 0.01
 @dataclass
 class Sample:
     records: int = 0
-    events: list[Event] = field(default_factory=list)  # each partition's in order, and no erasures
+    # Each partition's in order, with their `partition` and `sent_ms`.
+    events: pl.DataFrame = field(default_factory=SCHEMA.to_frame)
     refusals: Counter[str] = field(default_factory=Counter)
-    partitions: defaultdict[bytes | None, set[int]] = field(default_factory=lambda: defaultdict(set))
-    delays_ms: list[float] = field(default_factory=list)
 
 
 async def latest(broker: Broker, topic: str, count: int) -> dict[int, list[Record]]:
@@ -40,21 +41,17 @@ async def latest(broker: Broker, topic: str, count: int) -> dict[int, list[Recor
 
 
 async def take(broker: Broker, topic: str) -> Sample:
-    sample = Sample()
-    for number, records in (await latest(broker, topic, _RECORDS)).items():
-        sample.records += len(records)
-        for record in records:
-            try:
-                event = decode(record.key, record.value)
-            except Refusal as refusal:
-                sample.refusals[_cause(refusal)] += 1
-                continue
-            if event.type != "erase":  # which is sent to every partition
-                sample.events.append(event)
-                sample.partitions[record.key].add(number)
-                if isinstance(event.time, int):
-                    sample.delays_ms.append(record.timestamp - event.time)
-    return sample
+    found = await latest(broker, topic, _RECORDS)
+    records = [record for each in found.values() for record in each]
+    batch, refusals = decode(*keys_and_values(records))
+    partitions = [number for number, each in found.items() for _ in each]
+    events = to_frame(batch).with_columns(
+        partition=pl.Series([partitions[place] for place in batch.places], dtype=pl.Int64),
+        sent_ms=pl.Series([records[place].timestamp for place in batch.places], dtype=pl.Int64),
+    )
+    # An erasure is sent to every partition.
+    kept = events.filter(pl.col("type").ne_missing("erase"))
+    return Sample(len(records), kept, Counter(map(_cause, refusals.values())))
 
 
 def _cause(refusal: Refusal) -> str:
@@ -73,7 +70,7 @@ def check(sample: Sample) -> Iterator[Finding]:
     if wrong := refusals.pop("wrong_key", 0):
         remedy = "Key each record by its learner_id as plain UTF-8 text. Then run `stopout replay --rejected`"
         yield Finding("keys", "problem", f"{wrong:,} {of_all} have the wrong key, and are rejected", remedy)
-    elif sample.events:
+    elif len(sample.events):
         yield Finding("keys", "ok", "every event is keyed by its learner_id")
 
     if invalid := refusals.total():
@@ -87,19 +84,21 @@ def check(sample: Sample) -> Iterator[Finding]:
     else:
         yield Finding("events", "ok", f"all {of_all} are well formed")
 
-    if split := sum(len(numbers) > 1 for numbers in sample.partitions.values()):
+    spread = sample.events.group_by("learner_id").agg(pl.col("partition").n_unique())["partition"]
+    if split := (spread > 1).sum():
         yield Finding(
             "partitioning",
             "problem",
-            f"{split:,} of {len(sample.partitions):,} learners have events in several partitions, "
+            f"{split:,} of {len(spread):,} learners have events in several partitions, "
             "so each is scored as several learners",
             "Give all producers one partitioner: partitioner=murmur2_random makes librdkafka agree with Java",
         )
-    elif sample.events:
+    elif len(sample.events):
         yield Finding("partitioning", "ok", "each learner's events are in one partition")
 
-    if sample.delays_ms:
-        yield _clock(statistics.median(sample.delays_ms))
+    delay_ms = sample.events.select((pl.col("sent_ms") - pl.col("time").dt.epoch("ms")).median()).item()
+    if delay_ms is not None:
+        yield _clock(delay_ms)
 
 
 def _clock(delay_ms: float) -> Finding:

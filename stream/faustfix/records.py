@@ -17,6 +17,10 @@ class Record(Protocol):
     value: bytes | None
 
 
+def keys_and_values(records: Sequence[Record]) -> tuple[list[bytes | None], list[bytes | None]]:
+    return [record.key for record in records], [record.value for record in records]
+
+
 def patch() -> None:
     # Copying each parsed record into a ConsumerRecord costs more than decoding its JSON.
     PartitionRecords._consumer_record = staticmethod(lambda _partition, record: record)

@@ -8,9 +8,9 @@ from jsonschema import Draft7Validator
 from docs.contract.generate import TOPICS, documents
 from models import events
 from models.bundle import CLEAR_ODDS
-from models.decode import Refusal, parse
 from models.engine import policy, row
 from models.engine.catalog import BY_NAME
+from tests.kit.events import decoded
 from tests.kit.pages import ROOT, page, table
 
 ABSENT = object()
@@ -33,10 +33,7 @@ def test_every_channel_points_to_a_valid_schema():
 
 def verdicts(event):
     event = {name: value for name, value in event.items() if value is not ABSENT}
-    try:
-        accepted = bool(parse(json.dumps(event).encode()))
-    except Refusal:
-        accepted = False
+    accepted = not decoded([event])[1]
     assert EVENT.is_valid(event) == accepted, event
     return accepted
 

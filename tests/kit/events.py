@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from models import outputs
-from models.decode import parse, to_batch
+from models.decode import decode
 from models.engine import row
 from models.engine.catalog import NAMES
 from models.engine.engine import NO_ALERTS, Engine, store
@@ -37,6 +37,17 @@ def as_events(frame):
     return [{name: value for name, value in event.items() if value is not None} for event in frame.to_dicts()]
 
 
+def decoded(events):
+    keys = [str(event.get("learner_id")).encode() for event in events]
+    return decode(keys, [json.dumps(event).encode() for event in events])
+
+
+def batch_of(events):
+    batch, refusals = decoded(events)
+    assert not refusals
+    return batch
+
+
 def as_told(features):
     """A stand-in model for the policy: the risk is whatever the event gave as `class_level`."""
     return np.nan_to_num(features[:, NAMES.index("class_level")])
@@ -49,10 +60,11 @@ class Offline:
         self.scores, self.alerts, self.outcomes, self.features = [], [], [], []
 
     def feed(self, *events, now=0):
-        parsed = [parse(json.dumps(event).encode()) for event in events]
-        learners, columns, labels = to_batch([str(event.learner_id).encode() for event in parsed], parsed)
-        result = self.engine.process(self.rows, learners, columns, self.rules, self.risk_of, now=now)
-        self.scores += msgspec.to_builtins(outputs.scores(result, labels, columns.time, self.model))
+        batch = batch_of(events)
+        result = self.engine.process(
+            self.rows, batch.learners, batch.columns, self.rules, self.risk_of, now=now
+        )
+        self.scores += msgspec.to_builtins(outputs.scores(result, batch, self.model))
         self.features += [
             SimpleNamespace(**dict(zip(NAMES, made, strict=False))) for made in result.features.tolist()
         ]

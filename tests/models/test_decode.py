@@ -1,16 +1,22 @@
-import contextlib
 import json
 import random
+from datetime import UTC, datetime, timedelta, timezone
 
+import numpy as np
 import pytest
 
-from models.decode import Refusal, decode, parse, to_batch
-from models.events import MAX_BYTES, MAX_DEPTH, MAX_TEXT
-from tests.kit.events import Offline, answer, pick
+from models.decode import decode
+from models.engine.columns import LABELS, VALUES, as_bytes, hash_texts
+from models.events import FLAGS, MAX_BYTES, MAX_DEPTH, MAX_TEXT, NUMBERS, TEXTS, texts
+from tests.kit.events import Offline, answer, batch_of, pick
 
 
 def event(**changes):
     return json.dumps(answer(0) | changes).encode()
+
+
+def epoch_ms(time):
+    return (time - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(milliseconds=1)
 
 
 def nested(depth):
@@ -35,6 +41,7 @@ def nested(depth):
         (event(type="session_end"), "invalid", "outcome"),
         (event(time=1_600_000_000), "invalid", "seconds"),
         (event(time=1.6e15), "invalid", "time"),
+        (event(time="9999-12-31T23:00:00-02:00"), "invalid", "year 9000"),
         (event(time="2020-01-01T00:00:00"), "invalid", "timezone"),
         (event(time=None, session_id=None), "invalid", "session_id"),
         (event(time=None, session_id=""), "invalid", "session_id"),
@@ -53,26 +60,72 @@ def nested(depth):
     ids=lambda value: str(value)[:12],
 )
 def test_a_bad_record_is_refused_with_its_cause(value, code, named):
-    with pytest.raises(Refusal) as caught:
-        decode(b"ada", value)
-    assert caught.value.code == code
-    assert named in caught.value.reason
+    batch, refusals = decode([b"ada"] * 3, [event(event_id=1), value, event(event_id=2)])
+    assert list(refusals) == [1] and refusals[1].code == code and named in refusals[1].reason
+    assert list(batch.places) == [0, 2] and texts(batch.events, "event_id") == ["1", "2"]
 
 
-@pytest.mark.parametrize("key", [None, b"", b'"ada"'])
+@pytest.mark.parametrize(
+    "key", [None, b"", b'"ada"', b"ad", b"adb", b"a" * 70_000], ids=lambda key: str(key)[:9]
+)
 def test_the_key_must_be_the_plain_id(key):
-    with pytest.raises(Refusal, match="wrong_key"):
-        decode(key, event())
+    assert decode([key], [event()])[1][0].code == "wrong_key"
 
 
-@pytest.mark.parametrize("value", [nested(MAX_DEPTH), event(topic="[{" * 200), event(Fehler=3, correct=1)])
+@pytest.mark.parametrize(
+    "value",
+    [
+        nested(MAX_DEPTH),
+        event(topic="[{" * 200),
+        event(Fehler=3, correct=1),
+        event(time="0001-01-01T00:00:00+01:00"),
+    ],
+)
 def test_what_is_within_the_limits_is_accepted(value):
-    assert decode(b"ada", value).learner_id == "ada"
+    assert decode([b"ada"], [value])[0].learners == [b"ada"]
 
 
 @pytest.mark.parametrize("time", [1_600_000_000_123, 1_600_000_000_123.9, "2020-09-13T14:26:40.123999+02:00"])
 def test_every_spelling_of_a_time_gives_the_same_millisecond(time):
     assert pick(Offline().feed(answer(0) | {"time": time}).scores, "time") == ["2020-09-13T12:26:40.123Z"]
+
+
+def test_columns_hold_what_each_event_said_whatever_its_size():
+    chance = random.Random(2)
+    edges = [sign * (2**bits + step) for bits in range(63) for step in (-1, 0) for sign in (1, -1)]
+    edges += [10**digits + step for digits in range(19) for step in (-1, 0)] + [-(2**63), 2**63 - 1]
+    ids = [*edges, *("ü😀a"[size % 3] * size for size in (1, 15, 16, 31, 32, 127, 255, 256, MAX_TEXT))]
+    events = []
+    for id_ in ids:
+        seconds = chance.choice([-1, 1, 1]) * chance.randrange(2 ** chance.randrange(28, 36))
+        time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(0, seconds, chance.choice([0, 999, 999_999]))
+        zone = timezone(timedelta(hours=chance.choice([0, -11, 5.5])))
+        events.append(
+            {name: chance.choice([None, "", *ids]) for name in TEXTS}
+            | {name: chance.choice([None, True, False, 0, 1]) for name in FLAGS}
+            | {name: chance.choice([None, 0, -3, 0.1, 1e9]) for name in NUMBERS}
+            | {
+                "learner_id": id_,
+                "correct": 1,
+                "time": time.astimezone(zone).isoformat(),
+                "ms": epoch_ms(time),
+            }
+        )
+    columns = batch_of(events).columns
+    assert columns.time.tolist() == pick(events, "ms")
+    np.testing.assert_array_equal(columns.values.T, np.array(pick(events, *VALUES), "f4"))
+    for name, hashes in zip(LABELS, columns.hashes, strict=True):
+        spelled = [b"" if value is None else str(value).encode() for value in pick(events, name)]
+        text, ends = b"".join(spelled), np.cumsum(list(map(len, spelled)))
+        assert hashes.tolist() == hash_texts(as_bytes(text), ends).tolist()
+        if name == "session_id":
+            assert (columns.names.tobytes(), columns.name_ends.tolist()) == (text, ends.tolist())
+
+
+@pytest.mark.parametrize("count", [0, 15, 16, 2**16])
+def test_a_batch_may_have_any_size(count):
+    batch, refusals = decode([b"ada"] * count, [event()] * count)
+    assert not refusals and batch.columns.time.tolist() == [answer(0)["time"]] * count
 
 
 def test_no_bytes_crash_the_decoder_or_the_engine():
@@ -100,8 +153,7 @@ def test_no_bytes_crash_the_decoder_or_the_engine():
         for _ in range(chance.randint(1, 3)):
             at = chance.randrange(len(value))
             value[at : at + chance.randint(0, 2)] = chance.choice([*pieces, chance.randbytes(1)])
-        with contextlib.suppress(Refusal):
-            parsed = parse(bytes(value))
-            learners, columns, _ = to_batch([str(parsed.learner_id).encode()], [parsed])
-            accepted += len(run.engine.process({}, learners, columns, run.rules).rows)
+        batch, refusals = decode([b"ada"], [bytes(value)])
+        assert len(batch.events) + len(refusals) == 1
+        accepted += len(run.engine.process({}, batch.learners, batch.columns, run.rules).rows)
     assert accepted > 500

@@ -1,13 +1,10 @@
-import json
-
 import pytest
 
 from models.bundle import Bundle
-from models.decode import parse, to_batch
 from models.engine.engine import Engine
 from stream import drift
 from stream.serving import Model
-from tests.kit.events import answer
+from tests.kit.events import answer, batch_of
 
 
 @pytest.fixture
@@ -16,8 +13,7 @@ def window(model):
 
 
 def scored(window, learners, answers):
-    events = [parse(json.dumps(answer(n, learner=who)).encode()) for who in learners for n in range(answers)]
-    keys, columns, _ = to_batch([str(event.learner_id).encode() for event in events], events)
+    *_, keys, columns = batch_of([answer(n, learner=who) for who in learners for n in range(answers)])
     return Engine().process({}, keys, columns, window.model.rules, window.model.scorer.risk)
 
 

@@ -129,15 +129,6 @@ def test_a_shifted_or_vanished_feature_is_named(trained, unseen, name, factor):
     assert max(found, key=found.get) == name and found[name] > 0.5
 
 
-def test_the_stride_of_drift_counts_runs_across_batches(trained, unseen):
-    features = unseen.features[:100]
-    risks, (whole, parts) = trained.scorer.risk(features), (Drift(trained.bundle.histograms) for _ in "ab")
-    whole.add(features[::7], risks[::7])
-    for at in range(0, 100, 4):
-        parts.add(features[at : at + 4], risks[at : at + 4], stride=7)
-    assert parts.rows == 15 and (parts.counts == whole.counts).all()
-
-
 def test_serving_imports_no_training_or_table_library(model):
     code = (
         "import sys, pathlib, models.bundle as b, models.scoring as s;"

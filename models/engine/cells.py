@@ -1,0 +1,83 @@
+"""Python objects as compiled code can read them.
+
+Taking a field off an object costs Python more than the engine spends on it. msgspec lays a whole batch out as
+MessagePack in one call, and this steps through the result. It never sees bytes from outside.
+"""
+
+import msgspec
+import numpy as np
+
+from models.engine.columns import Bytes, as_bytes
+from models.engine.row import copy
+from models.jit import inner
+
+NOTHING, WHOLE, REAL, TEXT = range(4)
+# The kind, a number, and where the next cell starts. The number of a REAL is its bits; of a TEXT, its size.
+Cell = tuple[int, int, int]
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+def lay_out(values: object) -> Bytes:
+    """Lists and tuples are flattened. A flag reads as 0 or 1, and a datetime as epoch milliseconds."""
+    return as_bytes(_encode(values))
+
+
+@inner
+def read(cells: Bytes, at: int) -> Cell:
+    while cells[at] >> 4 == 9 or cells[at] >> 1 == 0xDC >> 1:  # the head of a list
+        at += 1 if cells[at] < 0xDC else 3 if cells[at] == 0xDC else 5
+    tag, at = int(np.int64(cells[at])), at + 1
+    if tag >> 5 == 5:
+        return TEXT, tag & 31, at + (tag & 31)
+    if tag == 0xC0:
+        return NOTHING, 0, at
+    if tag >> 1 == 0xC2 >> 1:
+        return WHOLE, tag & 1, at
+    if tag == 0xCB:
+        return REAL, _number(cells, at, 8), at + 8
+    if tag < 0x80 or tag >= 0xE0:
+        return WHOLE, tag - (tag >> 7 << 8), at
+    if 0xC4 <= tag <= 0xC6 or 0xD9 <= tag <= 0xDB:  # bytes or text, after their size
+        width = 1 << tag - (0xC4 if tag <= 0xC6 else 0xD9)
+        return TEXT, _number(cells, at, width), at + width + _number(cells, at, width)
+    if 0xCC <= tag <= 0xD3:  # without a sign, then with one
+        width = 1 << (tag & 3)
+        spare = 0 if tag < 0xD0 else 64 - 8 * width
+        return WHOLE, _number(cells, at, width) << spare >> spare, at + width
+    # A timestamp: seconds; or nanoseconds and seconds in one number; or in two.
+    if tag == 0xD6:
+        return WHOLE, 1000 * _number(cells, at + 1, 4), at + 5
+    if tag == 0xD7:
+        seconds, nanoseconds = _number(cells, at + 4, 5) % 2**34, _number(cells, at + 1, 4) >> 2
+        return WHOLE, 1000 * seconds + nanoseconds // 10**6, at + 9
+    return WHOLE, 1000 * _number(cells, at + 6, 8) + _number(cells, at + 2, 4) // 10**6, at + 14
+
+
+@inner
+def as_real(kind: int, number: int) -> float:
+    return float(np.int64(number).view(np.float64)) if kind == REAL else number if kind == WHOLE else np.nan
+
+
+@inner
+def spell(out: Bytes, to: int, cells: Bytes, kind: int, number: int, end: int) -> int:
+    """Write a text, or an integer as `str` would, and return its size."""
+    if kind != WHOLE:
+        copy(out, to, cells, end - number, number)
+        return number
+    out[to] = ord("-")
+    rest, ten, size = np.uint64(abs(number)), np.uint64(10), 1 + (number < 0)
+    power = ten
+    while power <= rest:
+        power, size = power * ten, size + 1
+    for at in range(size - 1, (number < 0) - 1, -1):
+        out[to + at], rest = np.uint64(ord("0")) + rest % ten, rest // ten
+    return size
+
+
+@inner
+def _number(cells: Bytes, at: int, width: int) -> int:
+    number = 0
+    for i in range(width):
+        number = number << 8 | int(np.int64(cells[np.uint64(at + i)]))
+    return number
