@@ -18,7 +18,7 @@ from sklearn.ensemble import (
 )
 from xgboost import XGBClassifier
 
-from models.parts import Layer, Stacked, Trees
+from models.parts import MAX_DEPTH, Layer, Stacked, Trees
 from models.training.fitting import Array, Estimator
 from models.training.model import DropoutModel
 from models.training.stumps import HistAdaBoost
@@ -114,6 +114,9 @@ def _perfect(trees: Sequence[_Tree]) -> tuple[Array, Array, Array]:
     children = np.column_stack([np.where(leaf, own, side + offsets) for side in (left, right)])
     levels = [roots[:, None]]
     while len(levels) == 1 or not leaf[levels[-1]].all():
+        # Each level doubles the arrays, so memory would run out before `Trees` could refuse them.
+        if len(levels) > MAX_DEPTH:
+            raise ValueError(f"A bundle cannot hold a tree that is deeper than {MAX_DEPTH}.")
         levels.append(children[levels[-1]].reshape(len(trees), -1))
     inner = np.hstack(levels[:-1])
     exact = np.where(leaf, 0, thresholds)[inner]

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.ensemble import AdaBoostClassifier
+from sklearn.ensemble import AdaBoostClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.neighbors import KNeighborsClassifier
@@ -11,7 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier
 
 from models.engine.catalog import NAMES, WIDTH
-from models.training import subsets
+from models.parts import MAX_DEPTH
+from models.training import export, subsets
 from models.training.blend import blend
 from models.training.encoder import Encoder
 from models.training.fitting import Rows, fitted, learner_folds, quiet, under_sample
@@ -151,6 +152,18 @@ def test_the_blend_averages_on_few_learners_and_finds_the_best_member_on_many():
     )
     assert few[1] > 0.9 * few[0]
     assert [*many, bias] == pytest.approx([1, 0, -1], abs=0.06)
+
+
+def test_a_tree_too_deep_for_a_bundle_is_refused_before_it_is_unfolded():
+    # Labels that alternate make a tree that splits off one row at each level.
+    X, y = np.arange(60.0)[:, None], np.arange(60) % 2
+    deepest, deeper = (
+        RandomForestClassifier(1, max_depth=depth, bootstrap=False).fit(X, y)
+        for depth in (MAX_DEPTH, MAX_DEPTH + 1)
+    )
+    assert export._learner("forest", deepest).leaves.shape == (1, 2**MAX_DEPTH)
+    with pytest.raises(ValueError, match=f"deeper than {MAX_DEPTH}"):
+        export._learner("forest", deeper)
 
 
 def table(rows, **columns):
