@@ -40,11 +40,11 @@ class Sketch(Struct, frozen=True):
         learners = np.unique(learner_hashes)
         if _digest(learners) == self.digest:
             return Overlap(1.0, 0.0)
-        if not len(learners):
-            return Overlap(0.0, 0.0)
         places, signs = _places(learners, len(self.counters))
         votes = np.array(self.counters)[places] * signs
-        return Overlap(float(votes.mean().clip(0, 1)), math.sqrt((votes**2).sum()) / len(learners))
+        # A class has so few counters that all can be near 0 by chance, which would pass for certainty.
+        variance = max(float((votes**2).mean()), CROWD)
+        return Overlap(float(votes.mean().clip(0, 1)), math.sqrt(variance / len(learners)))
 
 
 def _places(learners: Hashes, size: int) -> tuple[NDArray[np.int64], NDArray[np.float64]]:

@@ -131,3 +131,9 @@ def test_the_sketch_recognises_a_crowd_and_hardly_one_learner():
     assert sketch.overlap(np.append(known[:2000], new[:2000])).share == pytest.approx(0.5, abs=0.15)
     guesses = [[sketch.overlap(one).share > 0 for one in side[:1000, None]] for side in (known, new)]
     assert np.mean(guesses[0]) - np.mean(guesses[1]) < 0.2
+
+
+def test_a_class_with_one_newcomer_is_never_taken_for_strangers():
+    for learners in np.random.default_rng(0).integers(2**64, size=(200, 24), dtype=np.uint64) | np.uint64(1):
+        share, error = Sketch.of(learners[1:]).overlap(learners)
+        assert share + 2 * error > 23 / 24
