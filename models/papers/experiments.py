@@ -79,8 +79,9 @@ def _augmented(learners: Mapping[str, Estimator], X: Array) -> Array:
 
 
 def _tuned(grids: Mapping[str, Grid], rows: Rows, seed: int) -> dict[str, Estimator]:
-    most = int(np.clip(len(rows.y) // 8, 3_000, 10_000))
-    search = Search(grids, False, most, seed, 1).fit(rows.X, rows.y, rows.groups)
+    search = Search(grids, balance=False, most_rows=10_000, seed=seed, jobs=1).fit(
+        rows.X, rows.y, rows.groups
+    )
     return {name: fitted(best, rows, seed) for name, best in search.best_estimators_.items()}
 
 

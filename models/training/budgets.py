@@ -44,11 +44,10 @@ def budgets(examples: Examples, risks: Array, horizon: int | None, wanted: float
     between = np.append(0.0, (values[:-1] + values[1:]) / 2)
     shares = np.append(np.geomspace(0.0005, 0.2, 100), np.linspace(0.2, 1, 101))
     places = values.searchsorted(np.quantile(peaks, 1 - shares, method="higher"))
+    candidates = np.unique(between[np.append(places, places + 1).clip(max=len(values) - 1)])
     # Where ties leave a choice between nobody and nearly everybody, nobody can be the nearer.
     thresholds, rates = [1.0], [0.0]
-    for threshold in np.unique(between[np.append(places, places + 1).clip(max=len(values) - 1)])[
-        ::-1
-    ].tolist():
+    for threshold in candidates[::-1].tolist():
         rule = Thresholds(clear_below(threshold), threshold, 1.0)
         rate = float(first_alerts(learner, session, clock, risks, rule).sum() / len(firsts))
         # Past the cap, a lower threshold alerts other sessions and not more.

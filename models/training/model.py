@@ -65,9 +65,6 @@ class DropoutModel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, features: Array) -> Array:
         return self.stack_.predict_proba(self.transform(features))
 
-    def predict(self, features: Array) -> Array:
-        return self.stack_.predict(self.transform(features))
-
     def base_probabilities(self, features: Array) -> dict[str, Array]:
         return self.stack_.base_probabilities(self.transform(features))
 

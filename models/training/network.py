@@ -58,6 +58,3 @@ class Network(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Array) -> Array:
         return self.mlp_.predict_proba(X)  # type: ignore[no-any-return]
-
-    def predict(self, X: Array) -> Array:
-        return self.mlp_.predict(X)  # type: ignore[no-any-return]

@@ -21,12 +21,15 @@ from models.training.fitting import (
 )
 from models.training.grids import SIZES, Grid
 
+LEAST_ROWS = 3_000
+
 
 class Search(BaseEstimator):  # type: ignore[misc]
     """Finds the candidate with the best mean AUC in each of several grids.
 
-    Each fit sees at most `most_rows`. After `fit`, each by the grid's name: `best_params_`,
-    `best_estimators_` (not fitted), and `results_`: every candidate with its AUC in each fold.
+    A fit sees an eighth of the rows, but at least LEAST_ROWS and at most `most_rows`. After `fit`, each by
+    the grid's name: `best_params_`, `best_estimators_` (not fitted), and `results_`: every candidate with
+    its AUC in each fold.
     """
 
     def __init__(
@@ -53,10 +56,11 @@ class Search(BaseEstimator):  # type: ignore[misc]
         scores: dict[str, list[list[list[float]]]] = {
             name: [[] for _ in grid.candidates] for name, grid in self.grids.items()
         }
+        most = int(np.clip(len(rows.y) // 8, LEAST_ROWS, self.most_rows))
         splits = [
             (
-                rows.sample(folds != fold, self.balance, (self.seed, fold), self.most_rows),
-                rows.sample(folds == fold, False, (self.seed, fold), self.most_rows),
+                rows.sample(folds != fold, self.balance, (self.seed, fold), most),
+                rows.sample(folds == fold, False, (self.seed, fold), most),
             )
             for fold in range(FOLDS)
         ]

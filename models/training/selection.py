@@ -7,6 +7,10 @@ from sklearn.utils.validation import validate_data
 
 from models.training.fitting import Array
 
+POPULATION, GENERATIONS, TOURNAMENT = 100, 50, 3
+CROSSOVER, MUTATION = 0.8, 0.05
+BEST_SUBSETS = 3
+
 
 def merit(subsets: Array, relevance: Array, redundancy: Array) -> Array:
     """Hall's k·r_cf / sqrt(k + k(k-1)·r_ff), for each row of a matrix of subsets.
@@ -29,62 +33,46 @@ def correlations(X: Array, y: Array) -> tuple[Array, Array]:
 
 
 class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
-    """After `fit`: `support_` and `merit_` of the best subset, the `keep` best ones as `subsets_`, and the
-    best merit of each generation as `history_`."""
+    """After `fit`: the best subsets as `subsets_`, and the best merit of each generation as `history_`."""
 
-    def __init__(
-        self,
-        population: int = 100,
-        generations: int = 50,
-        crossover: float = 0.8,
-        mutation: float = 0.05,
-        tournament: int = 3,
-        keep: int = 3,
-        random_state: int = 0,
-    ) -> None:
-        self.population, self.generations, self.crossover = population, generations, crossover
-        self.mutation, self.tournament, self.keep, self.random_state = (
-            mutation,
-            tournament,
-            keep,
-            random_state,
-        )
+    def __init__(self, random_state: int = 0) -> None:
+        self.random_state = random_state
 
     def fit(self, X: Array, y: Array) -> "GeneticSelector":
         X, y = validate_data(self, X, y)
         relevance, redundancy = correlations(X, y)
         rng = np.random.default_rng(self.random_state)
         # Each chromosome has a density of its own, so small subsets are there from the start.
-        population = rng.random((self.population, X.shape[1])) < rng.random((self.population, 1))
+        population = rng.random((POPULATION, X.shape[1])) < rng.random((POPULATION, 1))
         met, self.history_ = [], []
-        for _ in range(self.generations):
+        for _ in range(GENERATIONS):
             fitness = merit(population, relevance, redundancy)
             met.append(population)
             self.history_.append(float(fitness.max()))
-            population = self._offspring(population, fitness, rng)
+            population = _offspring(population, fitness, rng)
         met += _climb(population[0], relevance, redundancy)
 
         subsets = np.concatenate(met)
         subsets = subsets[subsets.any(axis=1)]
         merits = merit(subsets, relevance, redundancy)
         ranked = subsets[np.lexsort((subsets.sum(axis=1), -merits.round(12)))]
-        best = {subset.tobytes(): subset for subset in ranked[: self.keep * self.population]}
-        self.subsets_ = list(best.values())[: self.keep]
-        self.support_, self.merit_ = self.subsets_[0], float(merits.max())
+        best = {subset.tobytes(): subset for subset in ranked[: BEST_SUBSETS * POPULATION]}
+        self.subsets_: list[Array] = list(best.values())[:BEST_SUBSETS]
         return self
 
-    def _offspring(self, population: Array, fitness: Array, rng: np.random.Generator) -> Array:
-        size, genes = population.shape
-        rivals = rng.integers(size, size=(2, size, self.tournament))
-        winners = np.take_along_axis(rivals, fitness[rivals].argmax(axis=2)[..., None], axis=2)[..., 0]
-        cuts = np.where(rng.random(size) < self.crossover, rng.integers(genes, size=size) + 1, genes)
-        children = np.where(np.arange(genes) < cuts[:, None], population[winners[0]], population[winners[1]])
-        children ^= rng.random((size, genes)) < self.mutation
-        children[0] = population[fitness.argmax()]
-        return children  # type: ignore[no-any-return]
-
     def _get_support_mask(self) -> Array:
-        return self.support_  # type: ignore[no-any-return]
+        return self.subsets_[0]
+
+
+def _offspring(population: Array, fitness: Array, rng: np.random.Generator) -> Array:
+    size, genes = population.shape
+    rivals = rng.integers(size, size=(2, size, TOURNAMENT))
+    winners = np.take_along_axis(rivals, fitness[rivals].argmax(axis=2)[..., None], axis=2)[..., 0]
+    cuts = np.where(rng.random(size) < CROSSOVER, rng.integers(genes, size=size) + 1, genes)
+    children = np.where(np.arange(genes) < cuts[:, None], population[winners[0]], population[winners[1]])
+    children ^= rng.random((size, genes)) < MUTATION
+    children[0] = population[fitness.argmax()]
+    return children  # type: ignore[no-any-return]
 
 
 def _climb(subset: Array, relevance: Array, redundancy: Array) -> list[Array]:

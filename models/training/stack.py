@@ -33,10 +33,8 @@ VOTES = {"random_forest": 3, "linear": 1.5, "meta": 1.5}
 class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Searches each grid, fits the winners on under-samples, and calibrates.
 
-    - `linear`: joins the base learners and the meta-learner in a blend. With None, the risk is the
-      meta-learner's alone, as in the papers, and is only calibrated.
-    - `balance`: under-sample for every fit.
-    - `search_rows`: for each fit of the search; by default it grows with the log.
+    `linear` joins the base learners and the meta-learner in a blend. With None, the risk is the
+    meta-learner's alone, as in the papers, and is only calibrated.
 
     After `fit`: `learners_` (by name), `meta_`, `linear_`, `parameters_` (what the search chose), and,
     from models that did not see the row's learner, `risks_` and each member's probabilities as `unseen_`.
@@ -47,13 +45,10 @@ class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         learners: Mapping[str, Grid] = LEARNERS,
         meta: Grid = META,
         linear: Grid | None = LINEAR,
-        balance: bool = True,
-        search_rows: int | None = None,
         seed: int = 0,
         jobs: int | None = None,
     ) -> None:
-        self.learners, self.meta, self.linear, self.balance = learners, meta, linear, balance
-        self.search_rows, self.seed, self.jobs = search_rows, seed, jobs
+        self.learners, self.meta, self.linear, self.seed, self.jobs = learners, meta, linear, seed, jobs
 
     @threadpool_limits.wrap(limits=1)  # type: ignore[untyped-decorator]
     def fit(
@@ -81,6 +76,7 @@ class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         members = [*unseen.values(), meta_unseen["meta"]] if self.linear else [meta_unseen["meta"]]
         odds = log_odds(np.column_stack(members))
         if self.linear:
+            # A bundle adds the linear term to the log-odds as it is, without their limit.
             odds[:, -2] = special.logit(unseen["linear"].clip(1e-15, 1 - 1e-15))
         votes = [VOTES.get(name, 1) for name in (*(unseen if self.linear else ()), "meta")]
         self.weights_, self.bias_ = blend(odds, rows.y, len(np.unique(rows.groups)), votes)
@@ -94,7 +90,7 @@ class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict_proba(self, X: Array) -> Array:
         base = np.column_stack(list(self.base_probabilities(X).values()))
-        odds = log_odds(self._meta(X, base))[:, None]
+        odds = log_odds(self.meta_.predict_proba(self._joined(X, base))[:, 1:])
         if self.linear_ is not None:
             odds = np.column_stack([log_odds(base), self.linear_.decision_function(X), odds])
         risks = special.expit(odds @ self.weights_ + self.bias_)
@@ -103,9 +99,6 @@ class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict(self, X: Array) -> Array:
         return (self.predict_proba(X)[:, 1] > 0.5).astype(int)
 
-    def _meta(self, X: Array, base: Array) -> Array:
-        return self.meta_.predict_proba(self._joined(X, base))[:, 1]  # type: ignore[no-any-return]
-
     def _joined(self, X: Array, base: Array) -> Array:
         return np.hstack([X, (base - self.centres_) / self.scales_], dtype=np.float32)
 
@@ -113,8 +106,7 @@ class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self, grids: Mapping[str, Grid], rows: Rows, what: str, progress: Progress
     ) -> tuple[dict[str, Estimator], dict[str, Array]]:
         """For each grid, its winner fitted on all learners, and the winner's out-of-fold probabilities."""
-        most = self.search_rows or int(np.clip(len(rows.y) // 8, 3_000, 50_000))
-        search = Search(grids, self.balance, most, self.seed, self.jobs).fit(*rows, part(progress, 0, 0.5))
+        search = Search(grids, seed=self.seed, jobs=self.jobs).fit(*rows, part(progress, 0, 0.5))
         self.parameters_ |= search.best_params_
         folds = learner_folds(rows.groups, rows.y, self.seed)
         # No row is in the fold FOLDS, so that fit is on them all. Each fit draws an under-sample of its own.
@@ -124,7 +116,6 @@ class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 grids[name]._replace(estimator=search.best_estimators_[name]),
                 rows,
                 folds == fold,
-                self.balance,
                 (self.seed, i),
             )
             for i, (name, fold) in enumerate(entries)
@@ -139,7 +130,7 @@ class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return estimators, unseen
 
 
-def _fit(grid: Grid, rows: Rows, held: Array, balance: bool, seed: tuple[int, int]) -> Estimator:
+def _fit(grid: Grid, rows: Rows, held: Array, seed: tuple[int, int]) -> Estimator:
     """The probabilities for the held rows, or, if none are held, the estimator."""
-    estimator = fitted(grid.estimator, rows.sample(~held, balance, seed, grid.most_rows), sum(seed))
+    estimator = fitted(grid.estimator, rows.sample(~held, True, seed, grid.most_rows), sum(seed))
     return estimator.predict_proba(rows.X[held])[:, 1] if held.any() else estimator

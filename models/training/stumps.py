@@ -51,9 +51,6 @@ class HistAdaBoost(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *_, (margin, norm) = self._margins(X)
         return _probabilities(margin, norm)
 
-    def predict(self, X: Array) -> Array:
-        return (self.predict_proba(X)[:, 1] > 0.5).astype(int)
-
     def _margins(self, X: Array) -> Iterator[tuple[Array, float]]:
         margin, norm, columns = np.zeros(len(X)), 0.0, np.ascontiguousarray(X.T)
         for column, threshold, (left, right) in zip(

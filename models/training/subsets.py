@@ -4,7 +4,7 @@ import numpy as np
 from xgboost import XGBClassifier
 
 from models.training.fitting import FOLDS, Array, Progress, Rows, fitted, in_parallel, learner_folds
-from models.training.selection import GeneticSelector
+from models.training.selection import BEST_SUBSETS, GeneticSelector
 
 ALL = "all inputs"
 _JUDGE = XGBClassifier(
@@ -42,7 +42,8 @@ def choose(
 
 def _candidates(rows: Rows, seed: int) -> list[Array]:
     selector = GeneticSelector(random_state=seed).fit(rows.X, rows.y)
-    subsets = (selector.subsets_ * selector.keep)[: selector.keep]
+    # One or two inputs can give fewer subsets, and every fold must judge as many.
+    subsets = (selector.subsets_ * BEST_SUBSETS)[:BEST_SUBSETS]
     return [np.ones(rows.X.shape[1], bool), *subsets]
 
 
