@@ -15,6 +15,8 @@ from models.engine.step import Rules
 from models.events import FIELDS, IDLE_MS
 from models.offline import Run
 
+Marks = NDArray[np.bool_]
+
 CLOSINGS = ("completed", "session_end", "idle")
 _LABEL_FIELDS = [feature.label_of for feature in FEATURES if feature.label_of]
 
@@ -41,12 +43,21 @@ class Examples:
     def __len__(self) -> int:
         return len(self.about)
 
-    def targets(self, horizon: int | None = None) -> NDArray[np.bool_]:
+    def targets(self, horizon: int | None = None) -> Marks:
         """Whether the session was abandoned; with a horizon, before that many more submissions."""
         leaves = self.about["dropout"].to_numpy()
         return leaves if horizon is None else leaves & (self.about["remaining"].to_numpy() < horizon)
 
-    def take(self, rows: NDArray[np.bool_]) -> "Examples":
+    def some_learners(self, most: int, seed: int, among: Marks | None = None) -> Marks:
+        """Marks the rows of whole learners, drawn from those `among` until they have `most` rows."""
+        learner = self.about["learner"].to_numpy()
+        sizes = np.bincount(learner, among)
+        order = np.random.default_rng(seed).permutation(len(sizes))
+        drawn = np.zeros(len(sizes), bool)
+        drawn[order[sizes[order].cumsum() - sizes[order] < most]] = True
+        return drawn[learner] if among is None else drawn[learner] & among
+
+    def take(self, rows: Marks) -> "Examples":
         return replace(self, features=self.features[rows], about=self.about.filter(rows))
 
 
@@ -102,7 +113,7 @@ def _outcomes(said: Said) -> pl.DataFrame:
     )
 
 
-def _gathered(blocks: list[Floats], wanted: NDArray[np.bool_]) -> Floats:
+def _gathered(blocks: list[Floats], wanted: Marks) -> Floats:
     """Join the blocks' wanted rows, letting go of each block on the way, so that memory does not double."""
     features = np.empty((int(wanted.sum()), WIDTH), np.float32)
     read = written = 0

@@ -52,16 +52,6 @@ def by_time(found: Examples, batches: Iterable[pl.DataFrame], cut: datetime) -> 
     return Split(earlier, np.ones(len(earlier), bool), later.to_series().to_numpy())
 
 
-def some_learners(found: Examples, among: Array, most: int, seed: int) -> Array:
-    """Marks the rows of whole learners, drawn from those marked in `among` until they have `most` rows."""
-    learner = found.about["learner"].to_numpy()
-    sizes = np.bincount(learner, among)
-    order = np.random.default_rng(seed).permutation(len(sizes))
-    drawn = np.zeros(len(sizes), bool)
-    drawn[order[sizes[order].cumsum() - sizes[order] < most]] = True
-    return among & drawn[learner]  # type: ignore[no-any-return]
-
-
 def _before(batches: Iterable[pl.DataFrame], cut: datetime) -> Iterator[pl.DataFrame]:
     """Events come in the order of their times, and one without a time stays with its neighbours."""
     for batch in batches:

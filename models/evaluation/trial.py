@@ -11,7 +11,7 @@ from scipy import special
 from models.bundle import Bundle
 from models.errors import StopoutError
 from models.evaluation.metrics import count_distinct, measure, resamples
-from models.evaluation.splits import Split, some_learners
+from models.evaluation.splits import Split
 from models.examples import Examples
 from models.scoring import Scorer
 from models.training.blend import blend
@@ -162,7 +162,7 @@ def _run(
 
 
 def _sample(split: Split, most: int, settings: Settings) -> Examples:
-    sample = split.source.take(some_learners(split.source, split.training, most, settings.seed))
+    sample = split.source.take(split.source.some_learners(most, settings.seed, split.training))
     try:
         check_trainable(sample, settings.horizon)
     except StopoutError:

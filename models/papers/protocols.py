@@ -9,7 +9,6 @@ from sklearn.model_selection import train_test_split
 from models.engine.features import F
 from models.errors import StopoutError
 from models.evaluation.metrics import MIN_LEARNERS, count_distinct
-from models.evaluation.splits import some_learners
 from models.examples import Examples
 from models.parts import Input
 from models.training.encoder import PAPERS_FEATURES, Encoder
@@ -29,7 +28,7 @@ class Table(NamedTuple):
     @classmethod
     def of(cls, found: Examples, leak: pl.DataFrame | None, most: int, seed: int) -> "Table":
         """`leak` has an `event_id` and a number. Whole learners are drawn, so sessions stay whole."""
-        found = found.take(some_learners(found, np.ones(len(found), bool), most, seed))
+        found = found.take(found.some_learners(most, seed))
         final = None
         if leak is not None:
             ids, numbers = leak.get_columns()

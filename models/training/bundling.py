@@ -128,13 +128,10 @@ def _sampled(examples: Examples, horizon: int | None, seed: int) -> Examples:
     if len(examples) <= MOST_SUBMISSIONS:
         return examples
     learner, y = examples.about["learner"].to_numpy(), examples.targets(horizon)
-    sizes = np.bincount(learner)
-    order = np.random.default_rng(seed).permutation(len(sizes))
-    drawn = np.zeros(len(sizes), bool)
-    drawn[order[sizes[order].cumsum() <= MOST_SUBMISSIONS]] = True
+    drawn = examples.some_learners(MOST_SUBMISSIONS, seed)
     # Where an outcome is that rare, every learner is needed, whatever the time it takes.
-    scarce = min(len(np.unique(learner[drawn[learner] & side])) for side in (y, ~y)) < 50 * MIN_LEARNERS
-    return examples if scarce else examples.take(drawn[learner])
+    scarce = min(len(np.unique(learner[drawn & side])) for side in (y, ~y)) < 50 * MIN_LEARNERS
+    return examples if scarce else examples.take(drawn)
 
 
 def _labels(inputs: tuple[Input, ...], examples: Examples) -> dict[str, dict[int, str]]:
