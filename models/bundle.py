@@ -1,7 +1,6 @@
 """A trained model with all that serving needs, and its file. Opening one runs no code from it."""
 
 import hashlib
-import os
 import struct
 import zlib
 from functools import cached_property
@@ -12,6 +11,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
+from models import files
 from models.engine.policy import Thresholds
 from models.errors import StopoutError
 from models.parts import Budgets, Histogram, Share, Stacked, require
@@ -103,19 +103,7 @@ class Bundle(Struct, frozen=True, eq=False, dict=True, kw_only=True):
         return _HEAD.pack(_MAGIC, FORMAT, len(text), hashlib.sha256(body).digest()) + body
 
     def save(self, path: Path) -> None:
-        """Replace the file in one step, since a worker may be watching it."""
-        draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-        try:
-            with draft.open("wb") as file:
-                file.write(self.to_bytes())
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
-        except OSError as error:
-            raise StopoutError(f"Cannot write the model to {path}: {error.strerror}.") from error
-        finally:
-            if draft.exists():
-                draft.unlink()
+        files.save(path, self.to_bytes())
 
     @classmethod
     def load(cls, path: Path) -> "Bundle":

@@ -2,8 +2,6 @@
 
 import base64
 import io
-import os
-from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -65,16 +63,6 @@ def with_interval(found: Record, form: str = ".3f") -> str:
 
 def as_json(result: Record) -> bytes:
     return orjson.dumps(result, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
-
-
-def save(path: Path, contents: bytes) -> None:
-    """The file appears whole or not at all."""
-    draft = path.with_name(f".stopout-{os.getpid()}.part")
-    try:
-        draft.write_bytes(contents)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _inline(picture: bytes) -> str:

@@ -1,19 +1,27 @@
 """The evaluation as a page. Text from the log goes through the template's escaping, and into no picture."""
 
+from pathlib import Path
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from models.engine.catalog import BY_NAME
 from models.evaluation.fairness import FLAGS, GAPS
 from models.evaluation.metrics import METRICS, MIN_LEARNERS, Record
-from models.evaluation.pages import COLOURS, GREY, canvas, render, svg
+from models.evaluation.pages import COLOURS, GREY, as_json, canvas, render, svg
 from models.evaluation.trial import BASELINES
+from models.files import save
 from models.training.fitting import Array
 
 _MOST_BARS = 15
 
 
-def page(result: Record) -> bytes:
+def write(result: Record, page: Path, figures: Path) -> None:
+    save(figures, as_json(result))
+    save(page, _page(result))
+
+
+def _page(result: Record) -> bytes:
     plots = {
         "baselines": _baselines(result),
         "by_position": _by_position(result["by_position"]),
@@ -99,14 +107,8 @@ def _alerts(alerts: Record) -> Figure:
     rate, caught, median, mean = _columns(alerts["curve"], *keys)
     served = _columns([alerts["served"]], *keys)
     widest = 1.1 * max(rate.max(initial=1), served[0, 0])
-    left.plot(
-        (0, min(widest, 100)),
-        (0, min(widest, 100)),
-        "--",
-        color=GREY,
-        linewidth=1,
-        label="sessions picked at random",
-    )
+    diagonal = (0, min(widest, 100))
+    left.plot(diagonal, diagonal, "--", color=GREY, linewidth=1, label="sessions picked at random")
     left.plot(rate, 100 * caught, "o-", color=COLOURS[0], markersize=4, label="the model")
     left.plot(served[0], 100 * served[1], "D", color=COLOURS[1], label="as served")
     left.set(ylabel="Dropouts caught (%)", ylim=(0, None))

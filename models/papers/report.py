@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from models.evaluation.metrics import METRICS, Record
-from models.evaluation.pages import COLOURS, GREY, as_json, canvas, render, save, svg
+from models.evaluation.pages import COLOURS, GREY, as_json, canvas, render, svg
+from models.files import save
 from models.papers.printed import COSTS, EXPERIMENTS, Experiment, Value, in_words
 from models.papers.protocols import BALANCED, SELECTED
 from models.papers.result import COLUMNS, MEASURED, PRINTED, curve

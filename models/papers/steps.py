@@ -11,7 +11,8 @@ import orjson
 import xgboost
 
 from models.evaluation.metrics import Record
-from models.evaluation.pages import as_json, save
+from models.evaluation.pages import as_json
+from models.files import save
 from models.papers.experiments import run
 from models.papers.protocols import BALANCED, BY_LEARNER, IMBALANCED, SELECTED, THEIRS, Step, Table
 from models.training.fitting import Progress, in_parallel, quiet
@@ -60,6 +61,6 @@ def _fingerprint(table: Table, seed: int) -> str:
     for column in table:
         if column is not None:
             digest.update(np.ascontiguousarray(column).data)
-    for source in sorted(Path(__file__).parents[1].glob("*/*.py")):
+    for source in sorted(Path(__file__).parents[1].rglob("*.py")):
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]

@@ -1,4 +1,3 @@
-import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -40,15 +39,17 @@ def command(
     """Test a model on learners or days that it has not seen, against baselines."""
     from models.bundle import Bundle, check_alert_rate
     from models.events import IDLE_MS
+    from models.files import check_output
     from stopout.terminal import print_json, say
 
     check_alert_rate(alert_rate)
     if output:
-        _check_output(output, log, model)
-    bundle, idle_ms = (
-        Bundle.load(model) if model else None,
-        idle_minutes * 60_000 if idle_minutes else IDLE_MS,
-    )
+        if output.suffix.lower() not in (".html", ".htm"):
+            raise StopoutError(f"The report is a web page, so end its name in .html, not as in {output}.")
+        for path in (output, output.with_suffix(".json")):
+            check_output(path, log, model)
+    bundle = Bundle.load(model) if model else None
+    idle_ms = idle_minutes * 60_000 if idle_minutes else IDLE_MS
     if bundle:
         _check_agrees(bundle, split, horizon, idle_minutes)
         horizon, idle_ms = bundle.horizon, bundle.idle_ms
@@ -59,33 +60,17 @@ def command(
 
     result = _evaluated(events, bundle, split, groups, idle_ms, Settings(seed, horizon, alert_rate))
     if output:
-        from models.evaluation.pages import as_json as encoded
-        from models.evaluation.pages import save
-        from models.evaluation.report import page
+        from models.evaluation import report
 
-        save(output.with_suffix(".json"), encoded(result))
-        save(output, page(result))
+        report.write(result, output, output.with_suffix(".json"))
     if as_json:
         print_json(result)
         return
     _show(result)
-    say(
-        f"Wrote {output} and {output.with_suffix('.json')}."
-        if output
-        else "-o report.html writes the whole report, with plots."
-    )
-
-
-def _check_output(output: Path, *inputs: Path | None) -> None:
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise StopoutError(f"The report is a web page, so end its name in .html, not as in {output}.")
-    for path in (output, output.with_suffix(".json")):
-        if path.is_dir() or not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
-            raise StopoutError(
-                f"Cannot write {path}: it must be a file in a folder that exists and is writable."
-            )
-        if path.exists() and any(each and each.exists() and path.samefile(each) for each in inputs):
-            raise StopoutError(f"The report would overwrite {path}, which is an input. Give it another name.")
+    if output:
+        say(f"Wrote {output} and {output.with_suffix('.json')}.")
+    else:
+        say("-o report.html writes the whole report, with plots.")
 
 
 def _check_agrees(bundle: "Bundle", split: str, horizon: int | None, idle_minutes: int | None) -> None:

@@ -40,6 +40,7 @@ def command(
 
     from models.evaluation.metrics import count_distinct
     from models.examples import examples
+    from models.files import check_output
     from models.papers import report
     from models.papers.protocols import Table
     from models.papers.result import gathered
@@ -48,8 +49,9 @@ def command(
     from producers.logs import read_final_mistakes
     from stopout.terminal import note, print_json, printable, progress, say
 
-    if any(path.exists() and path.samefile(log) for path in map(output.joinpath, report.FILES)):
-        raise StopoutError(f"The report would overwrite the log {log}. Give it another folder.")
+    if output.exists():
+        for name in report.FILES:
+            check_output(output / name, log)
     with progress("Computing features") as bar:
         leak = read_final_mistakes(log, flags.options())
         leak = leak if leak is not None and len(leak) else None

@@ -26,15 +26,12 @@ def command(
 ) -> None:
     """Train a model on a log, and write it as one file."""
     from models.bundle import check_alert_rate
-    from models.errors import StopoutError
     from models.examples import examples
+    from models.files import check_output
     from stopout.terminal import print_json, progress
 
     check_alert_rate(alert_rate)
-    if output.is_dir() or not output.parent.is_dir():
-        raise StopoutError(f"Cannot write the model to {output}: it must be a file in a folder that exists.")
-    if output.exists() and log.exists() and output.samefile(log):
-        raise StopoutError(f"{output} is the log itself. Give the model another name.")
+    check_output(output, log)
     events = open_log(log, flags)
     from models.training import train
     from models.training.fitting import part

@@ -1,4 +1,5 @@
 import json
+import os
 
 import numpy as np
 import polars as pl
@@ -39,6 +40,7 @@ def folder(tmp_path_factory):
     random_outcomes(600, first=1000).write_csv(made / "other-coins.csv")
     random_outcomes(40, first=2000).write_csv(made / "few.csv")
     random_outcomes(8).write_csv(made / "tiny.csv")
+    os.mkfifo(made / "pipe.html")
     stopout("train", made / "coins.csv", "-o", made / "coins.stopout")
     return made
 
@@ -135,6 +137,7 @@ def test_a_log_too_small_to_train_on_can_still_test_a_model(folder):
         ("coins.csv --model coins.stopout --idle-minutes 5", "trained with --idle-minutes 45"),
         ("coins.csv -o coins.csv", "end its name in .html"),
         ("coins.csv -o nowhere/r.html", "a folder that exists"),
+        ("coins.csv -o pipe.html", "not a file"),
         ("log.json -o log.html", "would overwrite log.json"),
     ],
 )

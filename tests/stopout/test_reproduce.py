@@ -152,7 +152,7 @@ def test_a_log_with_hardly_any_dropouts_gets_a_message(tmp_path):
 
 def test_the_report_never_replaces_the_log(tmp_path):
     zenodo_table(10).write_csv(tmp_path / "tables.csv")
-    with pytest.raises(StopoutError, match="would overwrite the log"):
+    with pytest.raises(StopoutError, match=r"would overwrite .*tables\.csv"):
         reproduced(tmp_path / "tables.csv", tmp_path)
 
 

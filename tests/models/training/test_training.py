@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 
 import numpy as np
@@ -161,10 +162,12 @@ def test_the_verb_stores_its_flags_and_reports_its_choices(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("output", "message"), [("log.csv", "the log itself"), ("no/m", "folder that exists")]
+    ("output", "message"),
+    [("log.csv", "is an input"), ("no/m", "folder that exists"), ("pipe", "not a file")],
 )
 def test_the_verb_refuses_a_bad_output_before_it_trains(tmp_path, output, message):
     (tmp_path / "log.csv").write_text("kept")
+    os.mkfifo(tmp_path / "pipe")
     command = [*STOPOUT, "train", "log.csv", "-o", output]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1 and message in done.stderr
