@@ -79,8 +79,9 @@ def impact(outcomes: pl.DataFrame, since: datetime | None = None, until: datetim
     elif len(sessions) and not len(held):
         obstacle = "no_holdout"
     first, last = held.select(first=pl.col("time").min(), last=pl.col("time").max()).row(0)
-    comparisons = (_compare(chosen, obstacle) for chosen in (sessions, sessions.filter("alerted")))
-    return Impact(next(comparisons), next(comparisons), moved, first, last)
+    return Impact(
+        _compare(sessions, obstacle), _compare(sessions.filter("alerted"), obstacle), moved, first, last
+    )
 
 
 def _compare(sessions: pl.DataFrame, obstacle: Verdict | None) -> Comparison:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from models.evaluation.fairness import GAPS
+from models.evaluation.fairness import FLAGS, GAPS
 from models.evaluation.metrics import MIN_LEARNERS, Record
 from models.evaluation.trial import BASELINES
 
@@ -72,7 +72,7 @@ def _baselines(baselines: Record) -> Iterator[tuple[bool, str]]:
             joined = _listed(names, "or" if verdict == "no better" else "and")
             yield verdict != "better", f"The model is {verdict} than {joined}{ending}."
     if len(baselines) == 1:
-        yield True, "The log is too small to train the other baselines on."
+        yield True, "The log has too little to train the other baselines on."
 
 
 def _use(result: Record) -> Iterator[tuple[bool, str]]:
@@ -82,7 +82,7 @@ def _use(result: Record) -> Iterator[tuple[bool, str]]:
     else:
         yield (
             False,
-            f"It alerts {served['alerts_per_100']:.0f} in 100 sessions and catches {served['caught']:.0%} of "
+            f"It alerts {served['alerts_per_100']:.1f} in 100 sessions and catches {served['caught']:.0%} of "
             "the dropouts. Submissions from the alert until the learner leaves: "
             f"{served['median_warning']:g} (median).",
         )
@@ -99,7 +99,7 @@ def _fairness(audits: list[Record]) -> Iterator[tuple[bool, str]]:
         if not gaps:
             yield False, f"By {column}, there are no two groups with {MIN_LEARNERS} learners to compare on."
         elif not any(gap["flag"] for gap in gaps.values()):
-            yield False, f"By {column}, no gap that could be measured is above 0.02."
+            yield False, f"By {column}, no gap that could be measured is above {FLAGS['notable']}."
         for real, ending in ((True, "more than chance explains"), (False, "chance alone could give that")):
             flagged = [
                 f"{_lowered(GAPS[name])} ({gap['value']:.3f}, {gap['flag']})"

@@ -103,14 +103,16 @@ def _baselines(trial: Trial, model: dict[str, Array]) -> Record:
         gain = _widened(model["auc"] - draws["auc"], 1.0 if learned and name != "base_rate" else flukes)
         found[name] = {metric: interval(draws[metric]) for metric in ("auc", "pr_auc", "brier")} | {
             "auc_gain": gain,
-            "verdict": "better"
-            if (gain["low"] or 0) > 0
-            else "worse"
-            if (gain["high"] or 0) < 0
-            else "no better",
+            "verdict": _verdict(gain),
             "trained_on_a_sample": name in trial.sampled,
         }
     return found
+
+
+def _verdict(gain: Record) -> str:
+    if (gain["low"] or 0) > 0:
+        return "better"
+    return "worse" if (gain["high"] or 0) < 0 else "no better"
 
 
 def _widened(draws: Array, factor: float) -> Record:

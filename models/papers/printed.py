@@ -120,10 +120,6 @@ def in_words(value: Value | None) -> str:
     if not isinstance(value, tuple | list):
         return "" if value is None else f"{value:.2f}"
     low, high = value
-    return (
-        f"up to {high:.2f}"
-        if low is None
-        else f"over {low:.2f}"
-        if high is None
-        else f"{low:.2f} to {high:.2f}"
-    )
+    if low is None:
+        return f"up to {high:.2f}"
+    return f"over {low:.2f}" if high is None else f"{low:.2f} to {high:.2f}"

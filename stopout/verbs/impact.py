@@ -25,7 +25,7 @@ def command(
     app: App = DEFAULT_APP,
     since: Annotated[datetime | None, _moment("Only sessions that ended from then on, in UTC.")] = None,
     until: Annotated[datetime | None, _moment("Only sessions that ended before then, in UTC.")] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Compare dropout between the learners who get alerts and the holdout."""
     from models.errors import StopoutError
@@ -44,7 +44,7 @@ def command(
     if (since or until) and outcomes["time"].has_nulls():
         raise StopoutError(f"{file} has outcomes without a time, so --since and --until cannot place them")
     result = impact(outcomes, since and since.replace(tzinfo=UTC), until and until.replace(tzinfo=UTC))
-    if json:
+    if as_json:
         terminal.print_json(asdict(result) | {"invalid": strays})
         return
     _show("All sessions", result.all_sessions, result)
