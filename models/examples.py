@@ -55,7 +55,8 @@ class Examples:
         order = np.random.default_rng(seed).permutation(len(sizes))
         drawn = np.zeros(len(sizes), bool)
         drawn[order[sizes[order].cumsum() - sizes[order] < most]] = True
-        return drawn[learner] if among is None else drawn[learner] & among
+        rows: Marks = drawn[learner]
+        return rows if among is None else rows & among
 
     def take(self, rows: Marks) -> "Examples":
         return replace(self, features=self.features[rows], about=self.about.filter(rows))

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from models.evaluation.baselines import BASELINES
 from models.evaluation.fairness import FLAGS, GAPS
 from models.evaluation.metrics import MIN_LEARNERS, Record
-from models.evaluation.trial import BASELINES
 
 INVENTED = "The log is invented, so these figures say nothing about real learners."
 _WELL_CALIBRATED = 0.03

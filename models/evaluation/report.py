@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from models.engine.catalog import BY_NAME
+from models.evaluation.baselines import BASELINES
 from models.evaluation.fairness import FLAGS, GAPS
 from models.evaluation.metrics import METRICS, MIN_LEARNERS, Record
 from models.evaluation.pages import COLOURS, GREY, as_json, canvas, render, svg
-from models.evaluation.trial import BASELINES
 from models.files import save
 from models.training.fitting import Array
 

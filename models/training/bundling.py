@@ -93,8 +93,8 @@ def fit_bundle(
     )
 
 
-def check_trainable(examples: Examples, horizon: int | None = None) -> None:
-    """Refuse a log that has too little of either outcome, and say what would help."""
+def check_trainable(examples: Examples, horizon: int | None = None, among: Array | bool = True) -> None:
+    """Refuse a log that has too little of either outcome `among` its rows, and say what would help."""
     if not len(examples):
         raise StopoutError(
             "The log has nothing to learn from: no session with a known outcome has a submission before the "
@@ -102,7 +102,7 @@ def check_trainable(examples: Examples, horizon: int | None = None) -> None:
         )
     y = examples.targets(horizon)
     for dropout in (True, False):
-        rows = examples.about.select("session", "learner").filter(y == dropout)
+        rows = examples.about.select("session", "learner").filter((y == dropout) & among)
         sessions, learners = rows["session"].n_unique(), rows["learner"].n_unique()
         if sessions >= MIN_SESSIONS and learners >= MIN_LEARNERS:
             continue

@@ -10,7 +10,7 @@ from sklearn.ensemble import (
 from sklearn.linear_model import LogisticRegression
 from xgboost import XGBClassifier
 
-from models.training.binning import HistGradientBoosting
+from models.training.binning import BINS, HistGradientBoosting
 from models.training.fitting import Estimator
 from models.training.network import Network
 from models.training.stumps import HistAdaBoost
@@ -40,12 +40,12 @@ PAPERS_LEARNERS = {
     "adaboost": Grid(HistAdaBoost(), ({"learning_rate": 1.0},), "n_estimators"),
     "random_forest": Grid(RandomForestClassifier(), ({"max_depth": 10},), "n_estimators", 80_000),
     "gradient_boosting": Grid(
-        HistGradientBoosting(max_leaf_nodes=None, early_stopping=False),
+        HistGradientBoosting(max_bins=BINS, max_leaf_nodes=None, early_stopping=False),
         tuple({"max_depth": depth, "learning_rate": 0.2} for depth in DEPTHS),
         "max_iter",
     ),
     "xgboost": Grid(
-        XGBClassifier(n_jobs=1, max_bin=64),
+        XGBClassifier(n_jobs=1, max_bin=BINS),
         tuple({"max_depth": depth, "learning_rate": 0.3} for depth in DEPTHS),
         "n_estimators",
     ),

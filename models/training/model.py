@@ -5,6 +5,7 @@ from itertools import compress
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.dummy import DummyClassifier
 from threadpoolctl import threadpool_limits
 
 from models.engine.features import F
@@ -67,6 +68,11 @@ class DropoutModel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def base_probabilities(self, features: Array) -> dict[str, Array]:
         return self.stack_.base_probabilities(self.transform(features))
+
+
+def members_model(seed: int = 0, jobs: int | None = None) -> DropoutModel:
+    """For the default model's members alone, which are the same whatever the meta-learner."""
+    return DropoutModel(stack=Stack(meta=Grid(DummyClassifier())), seed=seed, jobs=jobs)
 
 
 def papers_model(seed: int = 0, jobs: int | None = None) -> DropoutModel:

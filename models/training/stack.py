@@ -38,6 +38,7 @@ class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     After `fit`: `learners_` (by name), `meta_`, `linear_`, `parameters_` (what the search chose), and,
     from models that did not see the row's learner, `risks_` and each member's probabilities as `unseen_`.
+    `y_` and `n_groups_` are what else it takes to calibrate a member.
     """
 
     def __init__(
@@ -79,7 +80,8 @@ class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             # A bundle adds the linear term to the log-odds as it is, without their limit.
             odds[:, -2] = special.logit(unseen["linear"].clip(1e-15, 1 - 1e-15))
         votes = [VOTES.get(name, 1) for name in (*(unseen if self.linear else ()), "meta")]
-        self.weights_, self.bias_ = blend(odds, rows.y, len(np.unique(rows.groups)), votes)
+        self.y_, self.n_groups_ = rows.y, len(np.unique(rows.groups))
+        self.weights_, self.bias_ = blend(odds, self.y_, self.n_groups_, votes)
         self.risks_ = special.expit(odds @ self.weights_ + self.bias_)
         self.unseen_ = unseen | meta_unseen
         return self

@@ -92,7 +92,7 @@ def _evaluated(
 ) -> dict[str, Any]:
     import numpy as np
 
-    from models.evaluation import result, splits, trial
+    from models.evaluation import result, runs, splits
     from models.evaluation.findings import findings
     from models.examples import examples
     from models.training.bundling import check_trainable
@@ -106,18 +106,18 @@ def _evaluated(
         if bundle:
             result.check_testable(found, np.ones(len(found), bool), horizon, "in this log")
             folds = splits.by_learner(found, horizon, seed, enough=len(found))
-            tried = trial.given(found, folds, settings, bundle, fitting)
+            tried = runs.given(found, folds, settings, bundle, fitting)
             how = result.whole_log(tried, events.fields)
         elif split == "time":
             check_trainable(found, horizon)
             cut = splits.midnight(found)
             days = splits.by_time(found, events.batches(), cut)
             result.check_testable(found, days.test, horizon, f"from {cut.date()} on")
-            tried = trial.trained(found, [days], settings, fitting)
+            tried = runs.trained(found, [days], settings, fitting)
             how = result.time_split(tried, days, cut)
         else:
             check_trainable(found, horizon)
-            tried = trial.trained(found, splits.by_learner(found, horizon, seed), settings, fitting)
+            tried = runs.trained(found, splits.by_learner(found, horizon, seed), settings, fitting)
             how = result.learner_split(tried)
         whole = {"log": printable(events.path.name), "invented": events.invented, "split": how}
         whole |= result.measured(tried, groups, part(report, 0.9, 1))
@@ -125,9 +125,9 @@ def _evaluated(
 
 
 def _show(result: dict[str, Any]) -> None:
+    from models.evaluation.baselines import BASELINES
     from models.evaluation.metrics import METRICS
     from models.evaluation.pages import figure_of, with_interval
-    from models.evaluation.trial import BASELINES
     from stopout.terminal import out, say, table
 
     say(

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from models.errors import StopoutError
-from models.evaluation.trial import BASELINES
+from models.evaluation.baselines import BASELINES
 from producers.simulate import simulate
 from tests.kit.reports import Page, said, stopout
 

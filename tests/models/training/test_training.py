@@ -9,11 +9,12 @@ import pytest
 from models.bundle import Bundle
 from models.engine.policy import first_alerts
 from models.errors import StopoutError
+from models.evaluation.baselines import members
 from models.examples import examples
 from models.scoring import Scorer
 from models.training import bundling, train
 from models.training.bundling import fit_bundle
-from models.training.model import DropoutModel, papers_model
+from models.training.model import DropoutModel, members_model, papers_model
 from models.training.search import auc
 from tests.kit.kafka import STOPOUT
 from tests.kit.training import LATER, coin_examples, coin_log, quick_model
@@ -42,6 +43,12 @@ def test_new_learners_are_ranked_better_than_by_the_papers_and_at_the_natural_ra
     risks = trained.scorer.risk(unseen.features)
     assert auc(y, risks) > max(0.62, auc(y, papers.predict_proba(unseen.features)[:, 1]))
     assert abs(np.bincount((risks * 10).astype(int), y - risks)).sum() / len(y) < 0.03
+
+
+def test_the_members_say_the_same_without_the_meta_learner(trained, unseen):
+    known, rows = trained.examples, unseen.features[:500]
+    alone = members_model(jobs=1).fit(known.features, known.targets(), known.about["learner"].to_numpy())
+    np.testing.assert_equal(members(alone, rows), members(trained.model, rows))
 
 
 def test_random_outcomes_score_near_chance_and_near_the_base_rate():
