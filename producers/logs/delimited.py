@@ -12,7 +12,7 @@ import polars as pl
 from models.errors import StopoutError
 from producers.logs import header
 from producers.logs.block import Block, Invalid, numbered
-from producers.logs.lines import next_line, next_piece, split
+from producers.logs.lines import each_line, next_piece, split
 from producers.logs.options import LogOptions
 
 _SEPARATORS = ",;\t|"
@@ -49,21 +49,17 @@ def _is_cut_short(piece: str, separator: str, names: list[str]) -> bool:
 def _header(text: TextIO, options: LogOptions) -> tuple[list[str], str, int]:
     """The column names, the separator and the number of the next line."""
     tried = []
-    for number, line in enumerate(islice(iter(lambda: next_line(text), ""), header.TITLE_ROWS), 1):
+    for number, line in enumerate(islice(each_line(text), header.TITLE_ROWS), 1):
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
             try:
                 cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             except csv.Error:
                 continue
-            if header.is_header(cells, options) and "\0" in line:
-                raise UnicodeError  # UTF-16 without its mark passes for UTF-8
-            # A header cell may hold a line break, as a survey's questions do.
             if header.is_header(cells, options):
-                rest = csv.reader(
-                    chain([line], iter(lambda: next_line(text), "")),
-                    delimiter=separator,
-                    skipinitialspace=True,
-                )
+                if "\0" in line:
+                    raise UnicodeError  # UTF-16 without its mark passes for UTF-8
+                # A header cell may hold a line break, as a survey's questions do.
+                rest = csv.reader(chain([line], each_line(text)), delimiter=separator, skipinitialspace=True)
                 return next(rest), separator, number + rest.line_num
             tried.append(cells)
     raise header.no_header(tried, options)
@@ -94,7 +90,7 @@ def _cut_exactly(
 ) -> tuple[pl.DataFrame, pl.Series, int]:
     own = io.StringIO(piece, newline="").readlines()
     # A quoted cell may run on past the end of the piece.
-    source = chain(own, iter(lambda: next_line(text), ""))
+    source = chain(own, each_line(text))
     reader = csv.reader(source, delimiter=separator, skipinitialspace=True, strict=True)
     rows, lines = [], []
     try:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from models.errors import StopoutError
@@ -53,10 +54,12 @@ def locate(names: Sequence[str], options: LogOptions) -> dict[str, list[int]]:
         name: name for name in (*FIELDS, *options.extra) if plain(name) not in taken or name not in FIELDS
     }
     wanted |= options.columns
-    keys = list(map(plain, names))
+    places = defaultdict(list)
+    for index, name in enumerate(names):
+        places[plain(name)].append(index)
     located = {}
     for field, column in wanted.items():
-        found = [index for index, key in enumerate(keys) if column and key == plain(column)]
+        found = places[plain(column)] if column else []
         # A name that the user typed tells apart columns that differ only in spelling.
         if field in options.columns or field not in FIELDS:
             found = [index for index in found if names[index] == column] or found

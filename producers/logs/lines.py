@@ -1,5 +1,6 @@
 """A text file in pieces that end with a line."""
 
+from collections.abc import Iterator
 from typing import TextIO
 
 import polars as pl
@@ -11,15 +12,14 @@ MAX_LINE = 16 * 2**20
 
 
 def next_piece(text: TextIO) -> str:
-    piece = text.read(PIECE)
-    return piece + next_line(text)
+    return text.read(PIECE) + next(each_line(text), "")
 
 
-def next_line(text: TextIO) -> str:
-    line = text.readline(MAX_LINE)
-    if len(line) == MAX_LINE:
-        raise StopoutError(f"has a line of over {MAX_LINE:,} characters")
-    return line
+def each_line(text: TextIO) -> Iterator[str]:
+    while line := text.readline(MAX_LINE):
+        if len(line) == MAX_LINE:
+            raise StopoutError(f"has a line of over {MAX_LINE:,} characters")
+        yield line
 
 
 def split(piece: bytes) -> pl.Series:

@@ -19,6 +19,8 @@ from producers.standards import recognises
 
 MAX_DOCUMENT = 256 * 2**20
 _SAMPLE = 1000
+# Unknown keys may be countless, as when each record brings its own, and each would cost a whole column.
+_MOST_KEYS = 200
 # Polars turns half a surrogate pair into another character.
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
@@ -91,9 +93,9 @@ def _quickly(piece: str, lines: pl.Series, first: int, options: LogOptions) -> B
         return None
     # Reading every line's keys would take as long again. A field under its own name is always found.
     some = lines.sample(min(len(lines), _SAMPLE), seed=0)
-    sample = [value for _, value in _parsed(some, 1)]
-    keys = dict.fromkeys(key for value in sample if isinstance(value, dict) for key in value)
-    keys |= dict.fromkeys(key for key in (*FIELDS, *options.columns.values(), *options.extra) if key)
+    sample = [value for _, value in _parsed(some, 1) if isinstance(value, dict)]
+    named = [key for key in (*FIELDS, *options.columns.values(), *options.extra) if key]
+    keys = [*_keys(sample, options)[0], *named]
     if any(map(is_pattern, keys)):
         return None
     try:
@@ -103,7 +105,8 @@ def _quickly(piece: str, lines: pl.Series, first: int, options: LogOptions) -> B
     columns = [column for column in cells if column.null_count() < len(column)]
     used = chain(*header.locate([column.name for column in columns], options).values())
     # As text, an array or an object looks like a string that starts with a bracket.
-    nested = any((columns[i].str.starts_with("{") | columns[i].str.starts_with("[")).any() for i in used)
+    may_nest = "[" in piece or piece.count("{") > len(cells)
+    nested = may_nest and any(columns[index].str.contains(r"^[\[{]").any() for index in used)
     if nested or len(cells) != filled.sum():
         return None
     return Block(columns, numbered(first, len(lines)).filter(filled), tabular=False)
@@ -117,8 +120,7 @@ def _exactly(records: Iterable[Record], options: LogOptions) -> Block:
         else:
             cause = str(value) if isinstance(value, Exception) else "is not a JSON object"
             invalid.append(Invalid(line, None, cause))
-    keys = list(dict.fromkeys(chain.from_iterable(rows.values())))
-    used = {keys[index]: field for field, found in header.locate(keys, options).items() for index in found}
+    keys, used = _keys(rows.values(), options)
     for line, row in list(rows.items()):
         for key, field in used.items():
             value = row.get(key)
@@ -127,10 +129,15 @@ def _exactly(records: Iterable[Record], options: LogOptions) -> Block:
                 invalid.append(Invalid(line, field, "is an array, an object or a number beyond 64 bits"))
                 del rows[line]
                 break
-    # Unknown keys may be countless, as when each record brings its own.
-    kept = dict.fromkeys([*keys[:200], *used])
-    columns = [pl.Series(key, [_text(row.get(key)) for row in rows.values()], pl.String) for key in kept]
+    columns = [pl.Series(key, [_text(row.get(key)) for row in rows.values()], pl.String) for key in keys]
     return Block(columns, pl.Series(list(rows), dtype=pl.Int64), invalid, tabular=False)
+
+
+def _keys(records: Iterable[Iterable[str]], options: LogOptions) -> tuple[list[str], dict[str, str]]:
+    """The keys to make columns of, and the field of each one that is read."""
+    keys = list(dict.fromkeys(chain.from_iterable(records)))
+    used = {keys[index]: field for field, found in header.locate(keys, options).items() for index in found}
+    return list(dict.fromkeys([*keys[:_MOST_KEYS], *used])), used
 
 
 def _text(value: Any) -> str | None:

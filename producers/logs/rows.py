@@ -91,9 +91,8 @@ def events(
             invalid.append(Invalid(block.lines[row], cells[name].name if name in always else name, cause))
         frame = frame.filter(~wrong)
     findings.invalid += count
-    findings.first_invalid = sorted(findings.first_invalid + invalid, key=lambda each: each.line)[
-        :INVALID_KEPT
-    ]
+    by_line = sorted(findings.first_invalid + invalid, key=lambda each: each.line)
+    findings.first_invalid = by_line[:INVALID_KEPT]
     return frame
 
 

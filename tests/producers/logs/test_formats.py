@@ -199,6 +199,7 @@ def test_each_bad_json_line_is_named_and_the_others_are_read(read):
         "[1]",
         "{}",
         good.replace("18", "[18]"),
+        good.replace("18", '{"id": 18}').replace("[1]", "1"),
         good.replace('"s"', r'"\ud800"'),
         good[:-1] + " " * 70_000 + "}",
     ]
@@ -208,6 +209,14 @@ def test_each_bad_json_line_is_named_and_the_others_are_read(read):
             ["18"] * 3,
             [4],
         )
+
+
+@pytest.mark.parametrize("last", ["", "not JSON"])
+def test_records_that_each_bring_a_key_of_their_own_do_not_each_cost_a_column(read, last):
+    records = [RECORDS[0] | {f"question {number}": 1} for number in range(900)]
+    log = read("\n".join([*map(json.dumps, [*records, RECORDS[0] | {"Phase": "test"}]), last]), "log.jsonl")
+    assert (len(log), log.rows["phase"][-1]) == (901, "test")
+    assert 0 < len(log.ignored) <= 200
 
 
 def test_all_invalid_rows_are_counted_and_the_first_are_kept(read):

@@ -11,6 +11,7 @@ from models.errors import StopoutError
 from models.events import MAX_EPOCH_MS, MIN_EPOCH_MS, NUMBERS, TEXTS
 
 MOMENT = datetime(2020, 3, 14, 13, 5, 9, tzinfo=UTC)
+BERLIN = {"timezone": "Europe/Berlin"}
 
 
 @pytest.mark.parametrize(
@@ -42,8 +43,8 @@ MOMENT = datetime(2020, 3, 14, 13, 5, 9, tzinfo=UTC)
     ],
 )
 def test_usual_spellings_of_a_time_give_the_same_moment(column, text):
-    assert column("time", text, timezone="Europe/Berlin").values == [MOMENT]
-    assert column("time", "2020-03-14T13:05:09.000Z", text, timezone="Europe/Berlin").values == [MOMENT] * 2
+    assert column("time", text, **BERLIN).values == [MOMENT]
+    assert column("time", "2020-03-14T13:05:09.000Z", text, **BERLIN).values == [MOMENT] * 2
 
 
 def test_midnight_noon_and_fractions_are_exact(column):
@@ -52,34 +53,37 @@ def test_midnight_noon_and_fractions_are_exact(column):
     assert [(time.hour, time.microsecond) for time in times] == [(0, 0), (12, 0), (12, 500000), (12, 999000)]
 
 
+UNREADABLE = {
+    "time": {
+        "2020-03-14 14:05:09": "--timezone",
+        "14.03.2020 14:05": "--timezone",
+        "1584191109": "--epoch-seconds",
+        "1584191109000000": "year 9000",
+        "1.58419E+12": "rounded by a spreadsheet",
+        "43904.54": "not a date",
+        "2020-03-14": "time of day",
+        "2020-02-30T10:00:00Z": "does not exist",
+        "2020-03-14T25:00:00Z": "not a date",
+        "20-03-14T10:00:00Z": "unknown way",
+        "2020-03-14 10:00 IST": "not a date",
+    },
+    "correct": {"0.5": "--pass-mark", "1%": "--pass-mark"},
+    "completed": {"2": "neither true nor false"},
+    "difficulty": {"hard": "not a number", "1,2,3": "not a number", "1e10": "beyond"},
+    "type": {"click": "submission, session_end, erase"},
+    "topic": {"x" * 513: "over 512"},
+    "learner_id": {"1.23457E+11": "rounded by a spreadsheet", "NA": "is missing"},
+}
+
+
 @pytest.mark.parametrize(
     ("field", "cell", "options", "cause"),
     [
-        ("time", "2020-03-14 14:05:09", {}, "--timezone"),
-        ("time", "14.03.2020 14:05", {}, "--timezone"),
-        ("time", "2020-03-29 02:30:00", {"timezone": "Europe/Berlin"}, "clocks changed"),
-        ("time", "25.10.2020 02:30", {"timezone": "Europe/Berlin"}, "clocks changed"),
-        ("time", "1584191109", {}, "--epoch-seconds"),
+        *((field, cell, {}, cause) for field, cells in UNREADABLE.items() for cell, cause in cells.items()),
+        ("time", "2020-03-29 02:30:00", BERLIN, "clocks changed"),
+        ("time", "25.10.2020 02:30", BERLIN, "clocks changed"),
         ("time", "1584191109000", {"epoch_seconds": True}, "year 9000"),
-        ("time", "1584191109000000", {}, "year 9000"),
-        ("time", "1.58419E+12", {}, "rounded by a spreadsheet"),
-        ("time", "43904.54", {}, "not a date"),
-        ("time", "2020-03-14", {}, "time of day"),
-        ("time", "2020-02-30T10:00:00Z", {}, "does not exist"),
-        ("time", "2020-03-14T25:00:00Z", {}, "not a date"),
-        ("time", "20-03-14T10:00:00Z", {}, "unknown way"),
-        ("time", "2020-03-14 10:00 IST", {}, "not a date"),
         ("time", "14/03/2020 10:00Z", {"dates": "month-first"}, "does not exist"),
-        ("correct", "0.5", {}, "--pass-mark"),
-        ("correct", "1%", {}, "--pass-mark"),
-        ("completed", "2", {}, "neither true nor false"),
-        ("difficulty", "hard", {}, "not a number"),
-        ("difficulty", "1,2,3", {}, "not a number"),
-        ("difficulty", "1e10", {}, "beyond"),
-        ("type", "click", {}, "submission, session_end, erase"),
-        ("topic", "x" * 513, {}, "over 512"),
-        ("learner_id", "1.23457E+11", {}, "rounded by a spreadsheet"),
-        ("learner_id", "NA", {}, "is missing"),
     ],
 )
 def test_a_value_that_cannot_be_read_is_named_with_its_cause(column, field, cell, options, cause):

@@ -13,6 +13,7 @@ import pytest
 
 from models.errors import StopoutError
 from producers.logs import read_final_mistakes
+from producers.simulate import simulate
 
 
 def table():
@@ -73,6 +74,11 @@ def test_times_are_those_of_a_german_clock(read):
     rows = read(pickle.dumps(frame), "a.pkl").rows
     assert rows["event_id"].to_list() == ["1", "2", None, "3", "4", "4", "5"]
     assert rows.select("learner_id", "time").row(0) == ("1", datetime(2020, 4, 1, 8, tzinfo=UTC))
+
+
+def test_simulated_learners_are_known_as_invented_in_this_layout_too(read):
+    assert read(pickle.dumps(table().assign(UserID=simulate(1, 0)["learner_id"][0])), "a.pkl").invented
+    assert not read(pickle.dumps(table().assign(UserID="simon")), "a.pkl").invented
 
 
 def test_the_final_count_of_mistakes_never_reaches_an_event(read, tmp_path):
