@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
@@ -38,43 +38,28 @@ _SETTINGS = {
 }
 
 
-@dataclass(frozen=True)
 class Topics:
-    app: str
-    foreign_input: str | None = None
-
-    def __post_init__(self) -> None:
-        for name in (self.app, self.events):
+    def __init__(self, app: str, foreign_input: str | None = None) -> None:
+        self.app, self.foreign_input = app, foreign_input
+        self.events = foreign_input or f"{app}.events"
+        self.scores = f"{app}.scores"
+        self.risk = f"{app}.risk"
+        self.outcomes = f"{app}.outcomes"
+        self.rejected = f"{app}.rejected"
+        self.changelog = f"{app}.learners-changelog"
+        self.written = self.scores, self.risk, self.outcomes, self.rejected, self.changelog
+        for name in (app, self.events):
             if not re.fullmatch(r"[A-Za-z0-9._-]{1,200}", name):
                 raise StopoutError(f"{name!r} cannot name a topic: use letters, digits, '.', '_' and '-'")
+        if self.events in self.written:
+            raise StopoutError(
+                f"--input-topic must name a topic of events, and {app} writes to {self.events}"
+            )
 
-    @property
-    def events(self) -> str:
-        return self.foreign_input or f"{self.app}.events"
 
-    @property
-    def scores(self) -> str:
-        return f"{self.app}.scores"
-
-    @property
-    def risk(self) -> str:
-        return f"{self.app}.risk"
-
-    @property
-    def outcomes(self) -> str:
-        return f"{self.app}.outcomes"
-
-    @property
-    def rejected(self) -> str:
-        return f"{self.app}.rejected"
-
-    @property
-    def changelog(self) -> str:
-        return f"{self.app}.learners-changelog"
-
-    @property
-    def written(self) -> tuple[str, ...]:
-        return self.scores, self.risk, self.outcomes, self.rejected, self.changelog
+class Problem(NamedTuple):
+    message: str
+    remedy: str
 
 
 async def partition_counts(admin: AIOKafkaAdminClient) -> dict[str, int]:
@@ -116,22 +101,21 @@ async def prepare(broker: Broker, topics: Topics, partitions: int = PARTITIONS) 
     return partitions
 
 
-async def problems(admin: AIOKafkaAdminClient, topics: Topics) -> list[str]:
-    """What is wrong with those of the app's topics that exist, each with its remedy."""
+async def problems(admin: AIOKafkaAdminClient, topics: Topics) -> list[Problem]:
+    """What is wrong with those of the app's topics that exist."""
     counts = await partition_counts(admin)
-    found = [
-        f"partition counts differ: {topics.events} has {counts[topics.events]}, {name} has {counts[name]}. "
-        "Learners' rows belong to their partitions, so after repartitioning start afresh under a new --app"
-        for name in topics.written
-        if topics.events in counts and counts.get(name, counts[topics.events]) != counts[topics.events]
-    ]
+    found, wanted = [], counts.get(topics.events)
+    for name in topics.written:
+        if wanted and counts.get(name, wanted) != wanted:
+            message = f"partition counts differ: {topics.events} has {wanted}, {name} has {counts[name]}"
+            remedy = "Start afresh under a new --app, since learners' rows belong to their partitions"
+            found.append(Problem(message, remedy))
     if topics.changelog in counts and not await _is_embedded(admin):
         policy = (await settings(admin, topics.changelog))["cleanup.policy"]
         if policy != "compact":
-            found.append(
-                f"{topics.changelog} is not compacted (cleanup.policy={policy}), so Kafka would "
-                "delete learners' rows. Set cleanup.policy=compact"
-            )
+            message = f"{topics.changelog} is not compacted (cleanup.policy={policy})"
+            remedy = "Set cleanup.policy=compact"
+            found.append(Problem(f"{message}, so Kafka would delete learners' rows", remedy))
     return found
 
 
@@ -158,7 +142,7 @@ async def delete(broker: Broker, topics: Topics) -> None:
 
 async def _refuse_problems(admin: AIOKafkaAdminClient, topics: Topics) -> None:
     if found := await problems(admin, topics):
-        raise StopoutError(found[0])
+        raise StopoutError(". ".join(found[0]))
 
 
 async def _is_embedded(admin: AIOKafkaAdminClient) -> bool:

@@ -32,9 +32,7 @@ async def check_topics(admin: AIOKafkaAdminClient, topics: Topics) -> AsyncItera
     if missing := [name for name in names if name not in layouts]:
         remedy = "Check --app and --input-topic, and this user's ACLs. A worker creates its app's topics"
         found.append(Finding("topics", "problem", f"cannot find {', '.join(missing)}", remedy))
-    for text in await problems(admin, topics):
-        message, _, remedy = text.partition(". ")
-        found.append(Finding("topics", "problem", message, remedy))
+    found += [Finding("topics", "problem", *problem) for problem in await problems(admin, topics)]
     for finding in found or [Finding("topics", "ok", f"all exist, with {len(layouts[names[0]])} partitions")]:
         yield finding
     if not layouts:
@@ -68,9 +66,8 @@ def _keeping(topics: Topics, name: str, config: dict[str, str]) -> Iterator[Find
 
 def _copies(layouts: dict[str, list[dict[str, Any]]], brokers: int) -> Finding:
     wanted = min(brokers, 3)
-    if behind := [
-        n for n, parts in layouts.items() if any(len(p["isr"]) < len(p["replicas"]) for p in parts)
-    ]:
+    behind = [n for n, parts in layouts.items() if any(len(p["isr"]) < len(p["replicas"]) for p in parts)]
+    if behind:
         message = f"some replicas of {', '.join(behind)} are out of sync"
         return Finding("replicas", "problem", message, "Bring back the broker that is down or behind")
     if few := [name for name, parts in layouts.items() if any(len(p["replicas"]) < wanted for p in parts)]:
