@@ -32,11 +32,10 @@ def _file(about: str) -> object:
 
 @dataclass(frozen=True)
 class KafkaFlags:
-    broker: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Kafka; several with commas.")] = (
-        None
-    )
+    broker: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Several with commas.")] = None
     tls: Annotated[
-        bool | None, typer.Option(help="Encrypt and verify. Any TLS or SASL flag turns it on.")
+        bool | None,
+        typer.Option(help="Encrypt and verify. A certificate or a username turns it on."),
     ] = None
     tls_ca: Annotated[Path | None, _file("Trust this issuer, not the system's.")] = None
     tls_cert: Annotated[Path | None, _file("A client certificate, for mutual TLS.")] = None

@@ -1,7 +1,6 @@
-"""The argument and flags of every verb that takes a log, and the key that hashes learners."""
+"""The argument and flags of every verb that takes a log."""
 
 import codecs
-import os
 import zoneinfo
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,14 +10,12 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from models.errors import StopoutError
+from stopout.keys import HashKeyFile, load_key
 
 if TYPE_CHECKING:
     import polars as pl
 
     from producers.logs import Log, LogOptions
-
-KEY_VARIABLE = "STOPOUT_HASH_KEY"
-MIN_KEY_BYTES = 16
 
 LogPath = Annotated[
     Path,
@@ -28,35 +25,6 @@ LogPath = Annotated[
         help="Events as CSV, JSON Lines, Parquet or a workbook; xAPI or Caliper; or the Zenodo table.",
     ),
 ]
-HashKeyFile = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE", help=f"The secret that hashes xAPI and Caliper learners. Or set {KEY_VARIABLE}."
-    ),
-]
-
-
-def load_key(file: Path | None) -> bytes | None:
-    """The hashing key, if there is one. Space around it is no part of it, since editors add a line end."""
-    if file is None and not os.environ.get(KEY_VARIABLE):
-        return None
-    key = (file.read_bytes() if file else os.fsencode(os.environ[KEY_VARIABLE])).strip()
-    if len(key) < MIN_KEY_BYTES:
-        raise StopoutError(
-            f"the key in {file or KEY_VARIABLE} has fewer than {MIN_KEY_BYTES} bytes, so it can be guessed. "
-            "Make one with: openssl rand -hex 32"
-        )
-    return key
-
-
-def require_key(file: Path | None) -> bytes:
-    key = load_key(file)
-    if key is None:
-        raise StopoutError(
-            f"learners are hashed with a secret key: give it with --hash-key-file, or in {KEY_VARIABLE}. "
-            "Make one with: openssl rand -hex 32"
-        )
-    return key
 
 
 @dataclass(frozen=True)

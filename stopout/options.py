@@ -8,7 +8,13 @@ from typing import Annotated, Any
 
 import typer
 
-Json = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+def json_option(about: str) -> object:
+    # Typer would name the variable after the parameter, `as_json`.
+    return typer.Option("--json", envvar="STOPOUT_JSON", show_envvar=False, help=about)
+
+
+Json = Annotated[bool, json_option("Print the result as one JSON object.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="The same seed gives the same result.")]
 Horizon = Annotated[
     int | None,

@@ -54,16 +54,8 @@ async def own_workers(
     environment = {name: value for name, value in os.environ.items() if not name.startswith("STOPOUT_")}
     environment |= {f"STOPOUT_{name}": str(value) for name, value in settings.items() if value}
     # -P, or a folder named `models` in the working directory could stand in for ours.
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "stopout",
-        "worker",
-        f"--model={model}",
-        f"--app={app}",
-        "--http-port=0",
-    ]
+    command = [sys.executable, "-P", "-m", "stopout", "worker"]
+    command += [f"--model={model}", f"--app={app}", "--http-port=0"]
     workers: list[OwnWorker] = []
     with tempfile.TemporaryDirectory() as folder:
         try:

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import ExitStack
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 
 import polars as pl
@@ -15,6 +15,7 @@ from stopout.demo.streaming import Streaming
 from stopout.kafka import KafkaFlags
 from stopout.logs import LogFlags
 from stopout.scratch import given_or_invented, saved, scratch_topics, train_on
+from stream.broker import Broker
 from stream.embedded import embedded_broker
 from stream.sender import now_ms
 
@@ -25,12 +26,10 @@ _WATCH_S = 8
 
 
 def demo(
-    kafka: KafkaFlags, flags: LogFlags, path: Path | None, app: str | None, seed: int, json: bool
+    kafka: KafkaFlags, flags: LogFlags, path: Path | None, app: str | None, seed: int, as_json: bool
 ) -> None:
     with ExitStack() as stack:
-        broker = kafka.connect()
-        if kafka.broker is None:
-            broker = replace(broker, address=stack.enter_context(embedded_broker()))
+        broker = kafka.connect() if kafka.broker else Broker(stack.enter_context(embedded_broker()))
         broker.run(asyncio.sleep(0))  # a wrong address should fail before the training, not after it
         log, invented = given_or_invented(path, flags, _LEARNERS, seed)
         terminal.note(f"Training on {100 - _UNSEEN_PERCENT}% of the learners in {len(log):,} events.")
@@ -38,23 +37,20 @@ def demo(
 
         terminal.note(f"Replaying them all through a worker on {kafka.broker or 'the embedded broker'}.")
         streaming = Streaming(broker, stack.enter_context(scratch_topics(broker, app, "demo")))
-        console = terminal.err if json else terminal.out
+        console = terminal.err if as_json else terminal.out
         rate = max(len(log) / _WATCH_S, 100) if console.is_terminal else None
         with live.live(streaming.activity, console):
             counts = broker.run(streaming.run(log, stack.enter_context(saved(bundle)), rate))
 
     after = hindsight(log, tested, streaming.alerts, bundle.idle_ms, now_ms())
-    if json:
+    if as_json:
         terminal.print_json(
             counts | {"invented": invented, "unseen_learners": unseen, "hindsight": asdict(after)}
         )
         return
     terminal.say("")
-    terminal.say(
-        "{sent:,} events sent, {processed:,} processed, {scored:,} scored, {rejected:,} rejected.".format(
-            **counts
-        )
-    )
+    summary = "{sent:,} events sent, {processed:,} processed, {scored:,} scored, {rejected:,} rejected."
+    terminal.say(summary.format(**counts))
     _show(after, unseen)
     if invented:
         terminal.say("These learners are invented, so the figures say nothing about real ones.")
@@ -64,14 +60,11 @@ def _train(log: pl.DataFrame, invented: bool, seed: int) -> tuple[Bundle, set[st
     """The model, the learners to judge it on, and whether it has been kept from them."""
     apart = log["learner_id"].hash(seed) % 100 < _UNSEEN_PERCENT
     try:
-        return (
-            train_on(log.filter(~apart), invented, seed),
-            set(log["learner_id"].filter(apart).unique()),
-            True,
-        )
+        bundle = train_on(log.filter(~apart), invented, seed)
     except StopoutError:
         terminal.note("That is too little to learn from, so training on all of them.")
         return train_on(log, invented, seed), set(log["learner_id"].unique()), False
+    return bundle, set(log["learner_id"].filter(apart).unique()), True
 
 
 def _show(after: Hindsight, unseen: bool) -> None:

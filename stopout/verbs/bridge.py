@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from stopout.kafka import DEFAULT_APP, App, KafkaFlags
-from stopout.logs import HashKeyFile
+from stopout.keys import HashKeyFile, require_key
 from stopout.options import Json
 
 
@@ -15,14 +15,13 @@ def command(
     ],
     app: App = DEFAULT_APP,
     hash_key_file: HashKeyFile = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Turn a topic of xAPI or Caliper messages into events, until stopped."""
     from collections import Counter
 
     from producers.bridge import bridge
     from stopout import terminal
-    from stopout.logs import require_key
     from stream.logs import start_logging
     from stream.topics import Topics
     from stream.vitals import stop_on_signal
@@ -34,5 +33,5 @@ def command(
         return await bridge(broker, source, topics, key, stop_on_signal())
 
     counts = broker.run(run())
-    if json:
+    if as_json:
         terminal.print_json(dict(counts))

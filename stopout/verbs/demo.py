@@ -14,7 +14,7 @@ def command(
     log: Annotated[Path | None, typer.Argument(metavar="[LOG]", help="By default an invented one.")] = None,
     app: Annotated[str | None, typer.Option(help="Keep the topics, under this name.")] = None,
     seed: Seed = 0,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Everything at once: broker, model, worker, replay, live alerts and a summary.
 
@@ -22,4 +22,4 @@ def command(
     """
     from stopout.demo.show import demo
 
-    demo(kafka, flags, log, app, seed, json)
+    demo(kafka, flags, log, app, seed, as_json)

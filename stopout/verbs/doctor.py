@@ -14,7 +14,7 @@ def command(
     ] = None,
     app: App = DEFAULT_APP,
     input_topic: InputTopic = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Check Kafka, the topics, the workers, the model and the input, and say how to fix each fault."""
     import asyncio
@@ -27,7 +27,7 @@ def command(
     with terminal.progress("Checking"):
         findings = asyncio.run(examine(broker, topics, model))
     problems, warnings = (sum(f.status == status for f in findings) for status in ("problem", "warning"))
-    if json:
+    if as_json:
         listed = [finding._asdict() for finding in findings]
         terminal.print_json({"problems": problems, "warnings": warnings, "findings": listed})
     else:

@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from stopout.kafka import DEFAULT_APP, App, InputTopic, KafkaFlags
-from stopout.logs import HashKeyFile
+from stopout.keys import HashKeyFile, load_key
 from stopout.options import Json
 
 
@@ -17,7 +17,7 @@ def command(
     input_topic: InputTopic = None,
     hash_key_file: HashKeyFile = None,
     wait: Annotated[float, typer.Option(min=0, metavar="SECONDS", help="For the workers to confirm.")] = 30,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Delete a learner's row from the workers' memory and from the changelog."""
     import re
@@ -25,7 +25,6 @@ def command(
     from producers.erasure import erase
     from producers.standards import learner_hash
     from stopout import terminal
-    from stopout.logs import load_key
     from stream.topics import Topics
 
     key = load_key(hash_key_file)
@@ -34,7 +33,7 @@ def command(
         learner = learner_hash(key, learner)
     broker = kafka.connect()
     confirmed = broker.run(erase(broker, Topics(app, input_topic), learner, wait))
-    if json:
+    if as_json:
         terminal.print_json({"learner_id": learner, "confirmed": confirmed})
     elif confirmed:
         terminal.say(f"The workers hold no row for {learner} any more.")

@@ -12,7 +12,7 @@ def command(
     output: Annotated[Path, typer.Option("-o", "--output", help="A .csv, .parquet or .jsonl file.")],
     app: App = DEFAULT_APP,
     input_topic: InputTopic = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Save the events topic as a log, without erased learners."""
     from producers.export import export
@@ -22,7 +22,7 @@ def command(
     broker = kafka.connect()
     with terminal.progress("Connecting") as report:
         counts = broker.run(export(broker, Topics(app, input_topic).events, output, report))
-    if json:
+    if as_json:
         terminal.print_json(dict(counts))
     else:
         left_out = f"{counts['erased']:,} records of erased learners and {counts['invalid']:,} rejected ones"

@@ -36,7 +36,7 @@ def command(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", help="Plot latency against rate, as .png, .svg or .pdf.")
     ] = None,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Send events on schedule, and time each until its score is read.
 
@@ -45,5 +45,5 @@ def command(
     from stopout.loadtest import Plan, loadtest, rates
 
     plan = Plan(rates(rate, ramp), seconds, limit_ms, learners, workers, output)
-    if not loadtest(kafka.connect(), plan, log, flags, app, model, json):
+    if not loadtest(kafka.connect(), plan, log, flags, app, model, as_json):
         raise typer.Exit(1)

@@ -18,7 +18,11 @@ def command(
     kafka: KafkaFlags,
     flags: LogFlags,
     app: Annotated[
-        str, typer.Option(help="Has no default, so that a replay never meets live traffic by accident.")
+        str,
+        typer.Option(
+            help="Has no default and no variable, so that a replay never meets live traffic by accident.",
+            allow_from_autoenv=False,
+        ),
     ],
     log: Annotated[Path | None, typer.Argument(metavar="[LOG]", show_default=False)] = None,
     speed: Annotated[float | None, typer.Option(metavar="X", help="X times as fast as it happened.")] = None,
@@ -26,7 +30,7 @@ def command(
     rejected: Annotated[
         bool, typer.Option("--rejected", help="In place of a log, send the rejected records again.")
     ] = False,
-    json: Json = False,
+    as_json: Json = False,
 ) -> None:
     """Send a log to the events topic, by default as fast as possible."""
     import time
@@ -41,7 +45,7 @@ def command(
         raise StopoutError("give either a LOG or --rejected")
     broker, topics, schedule = kafka.connect(), Topics(app), Schedule(speed, rate)
     if log is None:
-        _resend(broker, topics, json)
+        _resend(broker, topics, as_json)
         return
     events, started = open_log(log, flags), time.monotonic()
     # A slow replay gets small batches, so that its progress bar moves.
@@ -54,18 +58,18 @@ def command(
         batches = (part for batch in events.batches() for part in batch.iter_slices(rows))
         sent = broker.run(replay(broker, topics, batches, schedule, show))
     seconds = time.monotonic() - started
-    if json:
+    if as_json:
         terminal.print_json({"sent": sent, "seconds": round(seconds, 3), "topic": topics.events})
     else:
         terminal.say(f"Sent {sent:,} events to {topics.events} in {seconds:.1f} s.")
 
 
-def _resend(broker: "Broker", topics: "Topics", json: bool) -> None:
+def _resend(broker: "Broker", topics: "Topics", as_json: bool) -> None:
     from producers.resend import resend
     from stopout import terminal
 
     counts = broker.run(resend(broker, topics))
-    if json:
+    if as_json:
         terminal.print_json(dict(counts))
     else:
         terminal.say(

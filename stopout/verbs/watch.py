@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 
 from stopout.kafka import DEFAULT_APP, App, InputTopic, KafkaFlags
+from stopout.options import json_option
 
 
 def command(
@@ -12,7 +13,7 @@ def command(
     from_beginning: Annotated[
         bool, typer.Option("--from-beginning", help="Start with the oldest alert, not five minutes ago.")
     ] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print the alerts as JSON Lines.")] = False,
+    as_json: Annotated[bool, json_option("Print the alerts as JSON Lines.")] = False,
 ) -> None:
     """Show alerts, rate and lag, live."""
     import asyncio
@@ -29,7 +30,7 @@ def command(
     async def show_alerts() -> None:
         async for alert in follow(broker, topics, from_beginning):
             activity.add(alert)
-            if json:
+            if as_json:
                 terminal.print_json(msgspec.to_builtins(alert))
             elif not terminal.out.is_terminal:
                 terminal.say(live.line(alert))
@@ -39,4 +40,4 @@ def command(
             await asyncio.gather(show_alerts(), activity.track(broker, topics))
 
     with contextlib.suppress(KeyboardInterrupt):
-        broker.run(show_all() if terminal.out.is_terminal and not json else show_alerts())
+        broker.run(show_all() if terminal.out.is_terminal and not as_json else show_alerts())

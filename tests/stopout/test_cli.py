@@ -2,7 +2,9 @@ import subprocess
 import sys
 
 import pytest
+import typer
 
+from stopout.cli import build
 from tests.kit.kafka import STOPOUT
 
 
@@ -16,17 +18,31 @@ def loaded_by(code):
 
 
 def test_the_command_starts_without_any_heavy_library():
-    assert not loaded_by("import stopout.cli; stopout.cli.build()") & {
-        "numpy",
-        "numba",
-        "polars",
-        "aiokafka",
-        "faust",
-    }
+    heavy = {"numpy", "numba", "polars", "aiokafka", "faust"}
+    assert not loaded_by("import stopout.cli; stopout.cli.build()") & heavy
 
 
 def test_a_worker_loads_no_training_or_table_library():
     assert not loaded_by("import stream.worker") & {"sklearn", "xgboost", "polars", "pandas", "matplotlib"}
+
+
+def parsed(verb, *arguments):
+    command = typer.main.get_command(build()).commands[verb]
+    return command.make_context(verb, list(arguments), **command.context_settings).params
+
+
+@pytest.mark.parametrize("verb", ["doctor", "watch"])
+def test_a_flag_is_also_the_variable_of_its_name(verb, monkeypatch):
+    monkeypatch.setenv("STOPOUT_JSON", "true")
+    monkeypatch.setenv("STOPOUT_INPUT_TOPIC", "answers")
+    assert parsed(verb).items() >= {"as_json": True, "input_topic": "answers"}.items()
+
+
+def test_the_variable_that_names_the_live_app_brings_it_no_replayed_or_invented_events(monkeypatch):
+    monkeypatch.setenv("STOPOUT_APP", "live")
+    assert parsed("loadtest")["app"] is parsed("demo")["app"] is None
+    with pytest.raises(typer.TyperException):
+        parsed("replay", "log.csv")
 
 
 @pytest.mark.parametrize(
@@ -36,6 +52,7 @@ def test_a_worker_loads_no_training_or_table_library():
         ("replay --app a", "LOG or --rejected"),
         ("replay log.csv --app a --rate 0", "above 0"),
         ("watch --app a/b", "cannot name a topic"),
+        ("worker --model nowhere --app a --input-topic a.rejected", "a writes to a.rejected"),
         ("watch --broker host:port", "HOST:PORT"),
         ("watch --sasl-username ada", "STOPOUT_SASL_PASSWORD"),
         ("worker --model nowhere", "nowhere"),

@@ -34,6 +34,7 @@ def test_the_readme_demo_needs_no_broker_and_ends_with_what_the_learners_did(tmp
         ROOT,
         BIN=str(Path(sys.executable).parent),
         STOPOUT_BROKER="127.0.0.1:1",
+        STOPOUT_SASL_PASSWORD="of the live cluster",
     )
     assert re.search(r"([\d,]+) events sent, \1 processed", shown)
     assert re.search(r"\nalerted +[1-9]", shown)
