@@ -42,16 +42,8 @@ def java(main_class: str, *arguments: str, heap: str = "1g") -> list[str]:
     if not jars.is_dir():
         jars.parent.mkdir(parents=True, exist_ok=True)
         fetched = Path(tempfile.mkdtemp(dir=jars.parent))
-        fetch = [
-            "mvn",
-            "-q",
-            "-B",
-            "-f",
-            str(POM),
-            "dependency:copy-dependencies",
-            f"-DoutputDirectory={fetched}",
-        ]
-        subprocess.run(fetch, check=True)
+        fetch = ["mvn", "-q", "-B", "-f", str(POM), "dependency:copy-dependencies"]
+        subprocess.run([*fetch, f"-DoutputDirectory={fetched}"], check=True)
         with contextlib.suppress(OSError):  # another process was quicker
             fetched.rename(jars)
     logging = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
@@ -91,22 +83,7 @@ class Cluster:
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         try:
             for node in range(len(self._ports)):
-                self._config(node).write_text(
-                    "".join(
-                        f"{k}={v}\n"
-                        for k, v in (self.properties(node) | {"log.dirs": self._folder / str(node)}).items()
-                    )
-                )
-                arguments = (
-                    f"--cluster-id={cluster_id}",
-                    f"--config={self._config(node)}",
-                    *self._format_arguments,
-                )
-                subprocess.run(
-                    java("kafka.tools.StorageTool", "format", *arguments),
-                    check=True,
-                    stdout=subprocess.DEVNULL,
-                )
+                self._format(node, cluster_id)
             self.start(*range(len(self._ports)))
         except BaseException:
             self.__exit__()
@@ -130,6 +107,14 @@ class Cluster:
         process = self._running.pop(node)
         process.send_signal(how)
         process.wait()
+
+    def _format(self, node: int, cluster_id: str) -> None:
+        properties = self.properties(node) | {"log.dirs": self._folder / str(node)}
+        self._config(node).write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+        flags = f"--cluster-id={cluster_id}", f"--config={self._config(node)}", *self._format_arguments
+        subprocess.run(
+            java("kafka.tools.StorageTool", "format", *flags), check=True, stdout=subprocess.DEVNULL
+        )
 
     def _wait_for(self, node: int) -> None:
         deadline = time.monotonic() + 180

@@ -124,10 +124,8 @@ def _in_order(facts: list[Fact]) -> list[Fact]:
             fact.time = max(fact.time, last_answer.get((fact.learner, fact.session), fact.time))
 
     def place(fact: Fact) -> tuple[float, int]:
-        never = float("inf" if fact.outcome else "-inf")
-        return fact.time.timestamp() if fact.time else never, (None, "completed", "abandoned").index(
-            fact.outcome
-        )
+        time = fact.time.timestamp() if fact.time else float("inf" if fact.outcome else "-inf")
+        return time, (None, "completed", "abandoned").index(fact.outcome)
 
     return sorted(facts, key=place)
 
