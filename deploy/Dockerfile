@@ -1,16 +1,24 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t stopout:0.1.0 .
+# From the repository's root:
+#   docker build -f deploy/Dockerfile -t stopout:0.1.0 .                       what a worker needs
+#   docker build -f deploy/Dockerfile -t stopout:0.1.0-full --target full .    every verb
 
-# This stage has a compiler, for any dependency without a wheel for the platform.
-FROM python:3.11-trixie AS build
+# It has a compiler, for any dependency without a wheel for the platform.
+FROM python:3.11-trixie AS source
 WORKDIR /src
 COPY . .
-RUN python -m venv --without-pip /opt/stopout \
-    && pip --python /opt/stopout/bin/python install --no-cache-dir --no-compile --constraint constraints.txt . \
-    && mkdir /data
+RUN python -m venv --without-pip /opt/stopout && mkdir /data
 
-FROM python:3.11-slim-trixie
-COPY --from=build /opt/stopout /opt/stopout
-COPY --from=build --chown=10001:10001 /data /data
+FROM source AS full-packages
+RUN pip --python /opt/stopout/bin/python install --no-cache-dir --no-compile --constraint constraints.txt .
+
+# Without the libraries for logs, training, reports and the demo. They are struck from the list, not
+# uninstalled, so that pip leaves out what only they need as well.
+FROM source AS worker-packages
+RUN sed -Ei '/^ +"(confluent-kafka|fastexcel|jinja2|joblib|matplotlib|polars|scikit-learn|scipy|threadpoolctl|xgboost)/d' pyproject.toml \
+    && pip --python /opt/stopout/bin/python install --no-cache-dir --no-compile --constraint constraints.txt .
+
+FROM python:3.11-slim-trixie AS runtime
+COPY --from=source --chown=10001:10001 /data /data
 # Numba compiles for the processor that it finds, and needs a folder to write to. So /tmp is the one
 # place that must be writable, and the root filesystem can be read-only.
 ENV PATH=/opt/stopout/bin:$PATH \
@@ -24,3 +32,9 @@ WORKDIR /data
 EXPOSE 9464
 ENTRYPOINT ["stopout"]
 CMD ["--help"]
+
+FROM runtime AS full
+COPY --from=full-packages /opt/stopout /opt/stopout
+
+FROM runtime AS worker
+COPY --from=worker-packages /opt/stopout /opt/stopout

@@ -2,7 +2,7 @@
 name: stopout
 
 x-stopout: &stopout
-  image: stopout:0.1.0
+  image: stopout:0.1.0-full
   pull_policy: never
   init: true
   read_only: true
@@ -46,7 +46,7 @@ services:
   # It keeps a model that is there, so that starting again does not undo a swap.
   train:
     <<: *stopout
-    build: {context: .., dockerfile: deploy/Dockerfile}
+    build: {context: .., dockerfile: deploy/Dockerfile, target: full}
     entrypoint: [sh, -ec]
     command:
       - |
@@ -57,6 +57,8 @@ services:
 
   worker:
     <<: *stopout
+    image: stopout:0.1.0
+    build: {context: .., dockerfile: deploy/Dockerfile, target: worker}
     command: [worker]
     restart: unless-stopped
     stop_grace_period: 1m
@@ -72,7 +74,7 @@ services:
 
   replay:
     <<: *stopout
-    command: [replay, live.parquet, --rate, "200"]
+    command: [replay, live.parquet, --app, stopout, --rate, "200"]
     depends_on:
       worker: {condition: service_healthy}
 

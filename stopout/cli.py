@@ -38,6 +38,9 @@ def main() -> None:
         _fail(error.format_message(), 2)
     except (StopoutError, OSError) as error:
         _fail(str(error), 1)
+    except ModuleNotFoundError as error:
+        remedy = "In a container, use the full image. Elsewhere, install Stopout again with pip"
+        _fail(f"{sys.argv[1]} needs {error.name}, which is not installed. {remedy}", 1)
 
 
 def _fail(cause: str, status: int) -> NoReturn:

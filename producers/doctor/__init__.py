@@ -1,15 +1,17 @@
 """Examines a deployment. It only reads: it joins no group, commits nothing and creates no topic."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 
 from aiokafka.errors import KafkaError
 
 from models.bundle import Bundle
 from models.errors import StopoutError
-from producers.doctor import cluster, fit, traffic, workers
+from models.events import Event
+from producers.doctor import cluster, traffic, workers
 from producers.doctor.findings import Finding
 from stream.broker import Broker
 from stream.topics import Topics, partition_counts
@@ -80,5 +82,16 @@ async def _checks(broker: Broker, topics: Topics, bundle: Bundle | None) -> Asyn
         if members and topics.scores in counts:
             async for finding in workers.served(broker, topics, bundle):
                 yield finding
-        for finding in fit.check(bundle, sample.events):
+        for finding in _fit(bundle, sample.events):
             yield finding
+
+
+def _fit(bundle: Bundle, events: Sequence[Event]) -> Iterator[Finding]:
+    # The worker's image has no Polars, but it is where the other checks are most wanted.
+    if find_spec("polars"):
+        from producers.doctor import fit
+
+        yield from fit.check(bundle, events)
+    else:
+        message = "the input was not compared with the model's training, which needs polars"
+        yield Finding("fields", "warning", message, "Run this from the full image")
