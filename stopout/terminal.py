@@ -1,7 +1,7 @@
 """Results on standard output, progress on standard error. Text from a log stays text in both."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -27,10 +27,17 @@ def note(line: str) -> None:
     err.print(printable(line), soft_wrap=True)
 
 
-def print_json(result: Any) -> None:
+def print_json(result: Mapping[str, Any]) -> None:
     options = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE | orjson.OPT_NON_STR_KEYS
-    sys.stdout.buffer.write(orjson.dumps(result, option=options))
+    sys.stdout.buffer.write(
+        orjson.dumps({key: _as_text(value) for key, value in result.items()}, option=options)
+    )
     sys.stdout.flush()
+
+
+def _as_text(value: Any) -> Any:
+    """A file's name may hold bytes that are no text, which JSON cannot."""
+    return value.encode(errors="replace").decode() if isinstance(value, str) else value
 
 
 def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:

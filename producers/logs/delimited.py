@@ -12,11 +12,14 @@ import polars as pl
 from models.errors import StopoutError
 from producers.logs import header
 from producers.logs.block import Block, Invalid, numbered
-from producers.logs.lines import each_line, next_piece, split
+from producers.logs.lines import MAX_LINE, each_line, next_piece, split
 from producers.logs.options import LogOptions
 
 _SEPARATORS = ",;\t|"
 _TOO_WIDE = "has more cells than the header: put quotes around a value that holds the separator"
+
+# Polars reads a cell as long as its line, and which of the two cuts a piece must make no difference.
+csv.field_size_limit(MAX_LINE)
 
 
 def blocks(text: TextIO, options: LogOptions) -> Iterator[Block]:

@@ -32,7 +32,7 @@ def blocks(path: Path, options: LogOptions, report: Callable[[float], None]) -> 
         try:
             start = file.peek(4096)
             if start.startswith(b"PAR1"):
-                yield from _parquet(file.read() if packed else path, report)
+                yield from _parquet(file.read() if packed else raw, report)
                 return
             # The next block is cut into cells while the caller interprets this one.
             with (
@@ -72,8 +72,8 @@ def _others(file: IO[bytes], start: bytes, path: Path, options: LogOptions) -> G
                 yield from delimited.blocks(text, options)
 
 
-def _parquet(source: Path | bytes, report: Callable[[float], None]) -> Iterator[Block]:
-    table = pl.scan_parquet(source, glob=False, hive_partitioning=False)
+def _parquet(source: IO[bytes] | bytes, report: Callable[[float], None]) -> Iterator[Block]:
+    table = pl.scan_parquet(source)
     rows = table.select(pl.len()).collect().item()
     for start in range(0, max(rows, 1), 4 * BLOCK_ROWS):
         cells = table.slice(start, 4 * BLOCK_ROWS).collect()

@@ -42,9 +42,11 @@ def no_header(rows: Iterable[Sequence[str]], options: LogOptions) -> StopoutErro
 
 def lacks(field: str, names: Sequence[str], options: LogOptions) -> StopoutError:
     wanted = options.columns.get(field) or field
-    return StopoutError(
-        f"has no column {quoted(wanted)}, only {_listed(names)}. Name the right one with --map {field}=COLUMN"
-    )
+    if plain(wanted) in map(plain, names):
+        cause = f"needs `{field}`, whose column --map leaves out or gives to another field"
+    else:
+        cause = f"has no column {quoted(wanted)}" + (f", only {_listed(names)}" if any(names) else "")
+    return StopoutError(f"{cause}. Name the right one with --map {field}=COLUMN")
 
 
 def locate(names: Sequence[str], options: LogOptions) -> dict[str, list[int]]:

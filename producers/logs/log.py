@@ -154,7 +154,7 @@ def _read(
 
 def _check_columns(findings: rows.Findings, options: LogOptions) -> None:
     """A column that is not there gets one message, rather than one for each row."""
-    found, names = findings.columns, [*findings.columns.values(), *findings.ignored]
+    found, names = findings.columns, list(dict.fromkeys([*findings.columns.values(), *findings.ignored]))
     needed = ["learner_id", *(name for name, column in options.columns.items() if column)]
     needed += [] if "type" in found else ["correct"]
     needed += [] if found.keys() & {"type", "session_id"} else ["time"]

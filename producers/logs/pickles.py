@@ -93,7 +93,9 @@ def _columns(frame: Any) -> list[pl.Series]:
     else:  # before pandas 1.3
         stored = manager.state[3]["0.14.1"]
         parts, axes = [(block["values"], block["mgr_locs"]) for block in stored["blocks"]], stored["axes"]
-    names = _series(axes[0].arguments[1]["data"])[0].cast(pl.String).to_list()
+    if "data" not in axes[0].arguments[1]:
+        raise ValueError("its columns have no plain names")
+    names = _series(axes[0].arguments[1]["data"])[0].cast(pl.String).fill_null("").to_list()
     columns: dict[int, pl.Series] = {}
     for values, places in parts:
         at = (

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from models.errors import StopoutError
 from models.events import FIELDS, FLAGS, NUMBERS
 from models.table import SCHEMA
 from producers.logs import header, values
@@ -97,13 +96,7 @@ def events(
 
 
 def _parse(name: str, cells: pl.Series, block: Block, habits: Habits, zone: str | None) -> values.Parsed:
-    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Duration):
-        raise StopoutError(f"has neither text, numbers nor times in the column {quoted(cells.name)}")
-    if cells.dtype == pl.Binary:
-        try:
-            cells = cells.cast(pl.String)
-        except pl.exceptions.PolarsError:
-            raise StopoutError(f"has bytes that are not text in the column {quoted(cells.name)}") from None
+    cells = values.readable(cells)
     if cells.null_count() == len(cells):
         return values.Parsed(
             values.nothing(cells, pl.Float32 if name == ORDER else SCHEMA.get(name, pl.String))

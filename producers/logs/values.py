@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
+from models.errors import StopoutError
 from models.events import MAX_NUMBER, MAX_TEXT
 from producers.logs import cells as csv_cells
+from producers.logs.block import quoted
 from producers.logs.habits import Habits
 from producers.logs.header import plain
 
@@ -38,6 +40,18 @@ class Parsed(NamedTuple):
             return self
         causes = pl.select(pl.when(wrong).then(pl.lit(cause))).to_series()
         return Parsed(self.values, causes if self.causes is None else self.causes.fill_null(causes))
+
+
+def readable(cells: pl.Series) -> pl.Series:
+    """The column, if its cells can be cast to text."""
+    if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Duration):
+        raise StopoutError(f"has neither text, numbers nor times in the column {quoted(cells.name)}")
+    if cells.dtype == pl.Binary:
+        try:
+            cells = cells.cast(pl.String)
+        except pl.exceptions.PolarsError:
+            raise StopoutError(f"has bytes that are not text in the column {quoted(cells.name)}") from None
+    return cells
 
 
 def is_missing(cell: str) -> bool:

@@ -1,5 +1,7 @@
 """The table of Zenodo record 10.5281/zenodo.7746395, read from its authors' description."""
 
+from itertools import chain
+
 import polars as pl
 
 from models.errors import StopoutError
@@ -78,7 +80,7 @@ def select(block: Block, habits: Habits, findings: Findings, *, with_leak: bool)
             raise StopoutError(f"looks like the Zenodo table, but has no column {needed}")
     cells = {name: table[plain(column)] for column, name in _COLUMNS.items() if plain(column) in table}
     if "learner_id" not in cells:
-        cells["learner_id"] = cells["session_id"].cast(pl.String).str.replace(_SITTING, "")
+        cells["learner_id"] = values.readable(cells["session_id"]).cast(pl.String).str.replace(_SITTING, "")
     for name, labels in _ONE_HOT.items():
         hot = {label: table[plain(column)] for column, label in labels.items() if plain(column) in table}
         if hot:
@@ -99,6 +101,8 @@ def select(block: Block, habits: Habits, findings: Findings, *, with_leak: bool)
         name: column for name, column in cells.items() if options.columns.get(name) != "" or name in NEEDED
     }
     findings.columns |= {name: column.name for name, column in cells.items() if name != ORDER}
+    read = set(map(plain, chain([""], (column.name for column in cells.values()), *_ONE_HOT.values())))
+    findings.ignored |= {each.name: None for key, each in table.items() if key not in read}
     if with_leak and plain(LEAK) in table:
         cells[LEAK] = table[plain(LEAK)]
     return cells
@@ -139,6 +143,9 @@ def sessions(rows: pl.DataFrame) -> pl.DataFrame:
 
 
 def _is_set(column: pl.Series, habits: Habits) -> pl.Series:
+    column = values.readable(column)
+    if column.dtype == pl.String:
+        column = column.replace(column.name, None)  # a repeated header, whose row is skipped later
     parsed = values.flags(column, habits, is_grade=False, from_csv=False)
     if parsed.causes is not None:
         value = column.filter(parsed.causes.is_not_null())[0]

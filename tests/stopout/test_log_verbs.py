@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import polars as pl
@@ -69,9 +70,10 @@ def test_validate_names_an_invalid_row_and_fails(stopout):
     assert stopout("validate", "bad.csv", "--skip-invalid")[0] == 0
 
 
-def test_a_simulated_log_is_valid_and_known_as_invented(stopout):
-    made = json.loads(stopout("simulate", "-o", "a.jsonl", "--learners", 3, "--json")[1])
-    read = json.loads(stopout("validate", "a.jsonl", "--json")[1])
+@pytest.mark.parametrize("name", ["a.jsonl", os.fsdecode("Übung.parquet".encode("cp1252"))], ids=ascii)
+def test_a_simulated_log_of_any_name_is_valid_and_known_as_invented(stopout, name):
+    made = json.loads(stopout("simulate", "-o", name, "--learners", 3, "--json")[1])
+    read = json.loads(stopout("validate", name, "--json")[1])
     assert (read["events"], read["learners"], read["invented"]) == (made["events"], 3, True)
 
 

@@ -127,6 +127,8 @@ def test_foreign_columns_are_mapped_left_out_or_carried_along(read):
         ("learner_id,time\n", "a.csv", {}, "--map correct=COLUMN"),
         ("learner_id,correct\n", "a.csv", {}, "--map time=COLUMN"),
         (CLEAN, "a.csv", {"columns": {"phase": "part"}}, "no column 'part'"),
+        (CLEAN, "a.csv", {"columns": {"item_id": "learner_id"}}, "needs `learner_id`.* to another field"),
+        (CLEAN, "a.csv", {"columns": {"correct": ""}}, "needs `correct`, whose column --map leaves out"),
         (JSON_LINES, "a.jsonl", {"extra": ("school",)}, "no column 'school'"),
         (HEAD[:-1] + ",Topic\na,s,1,x,y\n", "a.csv", {}, "several columns for `topic`"),
         (HEAD + 'a,s,1,"open\nb,s,1,x\n', "a.csv", {}, "quote out of place.* line 2"),
@@ -167,6 +169,12 @@ def test_rows_keep_their_line_numbers_wherever_the_file_is_cut(read, monkeypatch
         (10, "learner_id"),
     ]
     assert log.skipped == {"empty row": 1}
+
+
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_long_essay_in_an_ignored_column_does_no_harm(read, end):
+    log = read(f'learner_id,session_id,correct,essay\na,s,1,"{"x" * 200_000}{end}"\nb,s,1,\n')
+    assert log.rows["learner_id"].to_list() == ["a", "b"]
 
 
 def test_a_cell_far_beyond_the_header_is_not_lost(read):

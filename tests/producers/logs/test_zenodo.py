@@ -76,6 +76,23 @@ def test_times_are_those_of_a_german_clock(read):
     assert rows.select("learner_id", "time").row(0) == ("1", datetime(2020, 4, 1, 8, tzinfo=UTC))
 
 
+def test_joined_exports_of_the_table_lose_their_second_header(read):
+    log = read(table().to_csv(index=False) * 2)
+    assert (log.invalid, log.skipped, log.ignored) == (0, {"repeated header": 1}, ["Fehler"])
+
+
+@pytest.mark.parametrize("column", ["UebungsID", "Art__K", "Erfolg"])
+def test_a_column_of_lists_is_refused_by_its_name(read, column):
+    with pytest.raises(StopoutError, match=f"neither text, numbers nor times in the column '{column}'"):
+        read(pickle.dumps(table().assign(**{column: [[1]] * 6})), "a.pkl")
+
+
+def test_a_frame_needs_names_only_for_the_columns_that_are_read(read):
+    assert len(read(pickle.dumps(table().rename(columns={"Fehler": None})), "a.pkl")) == 7
+    with pytest.raises(StopoutError, match="no plain names"):
+        read(pickle.dumps(pd.DataFrame([[1, 2]])), "a.pkl")
+
+
 def test_simulated_learners_are_known_as_invented_in_this_layout_too(read):
     assert read(pickle.dumps(table().assign(UserID=simulate(1, 0)["learner_id"][0])), "a.pkl").invented
     assert not read(pickle.dumps(table().assign(UserID="simon")), "a.pkl").invented
