@@ -1,7 +1,7 @@
 """Examines a deployment. It only reads: it joins no group, commits nothing and creates no topic."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -9,8 +9,8 @@ from pathlib import Path
 from aiokafka.errors import KafkaError
 
 from models.bundle import Bundle
+from models.decode import Batch
 from models.errors import StopoutError
-from models.events import Event
 from producers.doctor import cluster, traffic, workers
 from producers.doctor.findings import Finding
 from stream.broker import Broker
@@ -70,28 +70,28 @@ async def _checks(broker: Broker, topics: Topics, bundle: Bundle | None) -> Asyn
         async for finding in cluster.check_topics(admin, topics):
             yield finding
         members = await workers.members(admin, topics.app)
-    sample = traffic.Sample()
+    sample = traffic.sample_of({})
     if topics.events in counts:
         yield workers.staffing(members or 0, counts[topics.events], topics.app)
         if members is not None:
             yield await workers.lag(broker, topics)
-        sample = await traffic.take(broker, topics.events)
+        sample = traffic.sample_of(await traffic.latest(broker, topics.events, traffic.RECORDS))
         for finding in traffic.check(sample):
             yield finding
     if bundle:
         if members and topics.scores in counts:
             async for finding in workers.served(broker, topics, bundle):
                 yield finding
-        for finding in _fit(bundle, sample.events):
+        for finding in _fit(bundle, sample.batch):
             yield finding
 
 
-def _fit(bundle: Bundle, events: Sequence[Event]) -> Iterator[Finding]:
+def _fit(bundle: Bundle, batch: Batch) -> Iterator[Finding]:
     # The worker's image has no Polars, but it is where the other checks are most wanted.
     if find_spec("polars"):
         from producers.doctor import fit
 
-        yield from fit.check(bundle, events)
+        yield from fit.check(bundle, batch)
     else:
         message = "the input was not compared with the model's training, which needs polars"
         yield Finding("fields", "warning", message, "Run this from the full image")

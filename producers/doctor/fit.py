@@ -5,7 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from models.bundle import Bundle
+from models.decode import Batch
 from models.examples import CLOSINGS, examples
+from models.table import to_frame
 from producers.doctor.findings import Finding
 from producers.simulate import INVENTED
 from stream.sender import now_ms
@@ -16,7 +18,8 @@ _ODD, _WRONG = 0.3, 0.6
 _RETRAIN = "train on the platform's own traffic, which `stopout export` saves"
 
 
-def check(bundle: Bundle, events: pl.DataFrame) -> Iterator[Finding]:
+def check(bundle: Bundle, batch: Batch) -> Iterator[Finding]:
+    events = to_frame(batch).filter(pl.col("type").ne_missing("erase"))
     if bundle.invented:
         real = not events["learner_id"].str.starts_with(INVENTED).all()
         message = "the model was trained on invented data, so its scores say nothing about real learners"

@@ -2,30 +2,34 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from statistics import median
+from typing import NamedTuple
 
-import polars as pl
-
-from models.decode import Refusal, decode
+from models.decode import Batch, Refusal, decode
+from models.engine.columns import ERASE, NO_TIME
 from models.engine.policy import ALERT_LIFE_MS
 from models.events import FIELDS
-from models.table import SCHEMA, to_frame
 from producers.doctor.findings import Finding
 from stream.broker import Broker
 from stream.faustfix.records import Record, keys_and_values
 from stream.reading import partitions_of, reader, until
 
-_RECORDS = 60_000
+RECORDS = 60_000
 # A few bad records are a fact of life. Above this share, the producer is at fault.
 _TOLERATED = 0.01
 
 
-@dataclass
-class Sample:
-    records: int = 0
-    # Each partition's in order, with their `partition` and `sent_ms`.
-    events: pl.DataFrame = field(default_factory=SCHEMA.to_frame)
-    refusals: Counter[str] = field(default_factory=Counter)
+class Arrival(NamedTuple):
+    learner: bytes
+    partition: int
+    delay_ms: int | None  # from the event's own time to the record's
+
+
+class Sample(NamedTuple):
+    records: int
+    batch: Batch  # each partition's events in order
+    arrivals: list[Arrival]  # without erasures, which are sent to every partition
+    refusals: Counter[str]
 
 
 async def latest(broker: Broker, topic: str, count: int) -> dict[int, list[Record]]:
@@ -40,18 +44,17 @@ async def latest(broker: Broker, topic: str, count: int) -> dict[int, list[Recor
     return found
 
 
-async def take(broker: Broker, topic: str) -> Sample:
-    found = await latest(broker, topic, _RECORDS)
+def sample_of(found: dict[int, list[Record]]) -> Sample:
     records = [record for each in found.values() for record in each]
-    batch, refusals = decode(*keys_and_values(records))
     partitions = [number for number, each in found.items() for _ in each]
-    events = to_frame(batch).with_columns(
-        partition=pl.Series([partitions[place] for place in batch.places], dtype=pl.Int64),
-        sent_ms=pl.Series([records[place].timestamp for place in batch.places], dtype=pl.Int64),
-    )
-    # An erasure is sent to every partition.
-    kept = events.filter(pl.col("type").ne_missing("erase"))
-    return Sample(len(records), kept, Counter(map(_cause, refusals.values())))
+    batch, refusals = decode(*keys_and_values(records))
+    kinds, times = batch.columns.kind.tolist(), batch.columns.time.tolist()
+    arrivals = [
+        Arrival(key, partitions[place], None if time == NO_TIME else records[place].timestamp - time)
+        for place, key, kind, time in zip(batch.places, batch.keys, kinds, times, strict=True)
+        if kind != ERASE
+    ]
+    return Sample(len(records), batch, arrivals, Counter(map(_cause, refusals.values())))
 
 
 def _cause(refusal: Refusal) -> str:
@@ -70,7 +73,7 @@ def check(sample: Sample) -> Iterator[Finding]:
     if wrong := refusals.pop("wrong_key", 0):
         remedy = "Key each record by its learner_id as plain UTF-8 text. Then run `stopout replay --rejected`"
         yield Finding("keys", "problem", f"{wrong:,} {of_all} have the wrong key, and are rejected", remedy)
-    elif len(sample.events):
+    elif sample.arrivals:
         yield Finding("keys", "ok", "every event is keyed by its learner_id")
 
     if invalid := refusals.total():
@@ -84,8 +87,8 @@ def check(sample: Sample) -> Iterator[Finding]:
     else:
         yield Finding("events", "ok", f"all {of_all} are well formed")
 
-    spread = sample.events.group_by("learner_id").agg(pl.col("partition").n_unique())["partition"]
-    if split := (spread > 1).sum():
+    spread = Counter(learner for learner, _ in {(each.learner, each.partition) for each in sample.arrivals})
+    if split := sum(partitions > 1 for partitions in spread.values()):
         yield Finding(
             "partitioning",
             "problem",
@@ -93,12 +96,11 @@ def check(sample: Sample) -> Iterator[Finding]:
             "so each is scored as several learners",
             "Give all producers one partitioner: partitioner=murmur2_random makes librdkafka agree with Java",
         )
-    elif len(sample.events):
+    elif sample.arrivals:
         yield Finding("partitioning", "ok", "each learner's events are in one partition")
 
-    delay_ms = sample.events.select((pl.col("sent_ms") - pl.col("time").dt.epoch("ms")).median()).item()
-    if delay_ms is not None:
-        yield _clock(delay_ms)
+    if delays := [each.delay_ms for each in sample.arrivals if each.delay_ms is not None]:
+        yield _clock(median(delays))
 
 
 def _clock(delay_ms: float) -> Finding:
