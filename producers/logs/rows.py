@@ -19,7 +19,7 @@ ORDER = "OrderNumber "
 _IDS = ("learner_id", "session_id", "event_id")
 
 _type = pl.col("type").fill_null("submission")
-# What models.decode.parse asks of an event, beyond the types of its fields.
+# What models.engine.intake asks of an event, beyond the types of its fields.
 _REQUIRED = {
     "learner_id": (pl.lit(True), "is missing"),
     "correct": (_type == "submission", "is missing on a submission"),

@@ -1,14 +1,14 @@
 import json
 from datetime import UTC, datetime
 
-import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from models import decode
 from models.errors import StopoutError
-from models.events import MAX_EPOCH_MS, MIN_EPOCH_MS, NUMBERS, TEXTS
+from models.events import MAX_EPOCH_MS, MIN_EPOCH_MS
+from models.table import to_frame
+from tests.kit.events import decoded
 
 MOMENT = datetime(2020, 3, 14, 13, 5, 9, tzinfo=UTC)
 BERLIN = {"timezone": "Europe/Berlin"}
@@ -158,20 +158,10 @@ EVENTS = st.fixed_dictionaries(
 @given(st.lists(EVENTS, min_size=1, max_size=12))
 def test_a_json_row_is_valid_exactly_when_the_worker_takes_it_and_means_the_same(read, events):
     events = [{"learner_id": "a", "type": "erase"}, *events]
-    texts = [json.dumps(event | {"event_id": number}) for number, event in enumerate(events)]
-    log = read("\n".join(texts), "log.jsonl")
-    if "time" in log.rows:
-        log.rows = log.rows.with_columns(log.rows["time"].dt.epoch("ms"))
-    rows = {row["event_id"]: row for row in log.rows.to_dicts()}
-    assert len(rows) + log.invalid == len(texts)
-    for number, text in enumerate(texts):
-        try:
-            event = decode.parse(text.encode())
-        except decode.Refusal:
-            assert str(number) not in rows
-            continue
-        for field, value in rows[str(number)].items():
-            sent = getattr(event, field)
-            if sent is not None:
-                sent = str(sent) or None if field in TEXTS else np.float32(sent) if field in NUMBERS else sent
-            assert value == sent
+    events = [event | {"event_id": number} for number, event in enumerate(events)]
+    log = read("\n".join(map(json.dumps, events)), "log.jsonl")
+    batch, _ = decoded(events)
+    assert len(log) + log.invalid == len(events)
+    sent = to_frame(batch).sort("event_id")
+    assert log.rows.sort("event_id").equals(sent.select(log.rows.columns))
+    assert not any(column.count() for column in sent.drop(log.rows.columns))

@@ -10,11 +10,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from models import decode
 from models.errors import StopoutError
 from models.offline import count
 from producers.logs import LogOptions, read_log
 from producers.standards import learner_hash, translate
+from tests.kit.events import batch_of
 
 KEY = b"a key for the tests only"
 PUPIL = "https://school.example/users/pupil77"
@@ -304,8 +304,7 @@ def test_any_damage_gives_errors_or_events_that_a_worker_takes(platform, changes
         holder[name] = copy.deepcopy(value)
     result = run(message)
     assert result.events or result.errors or result.skipped
-    for event in result.events:
-        assert decode.decode(event.learner_id.encode(), msgspec.json.encode(event)).event_id == event.event_id
+    assert batch_of(msgspec.to_builtins(result.events)).events == result.events
 
 
 def test_the_adapter_loads_no_table_library():
