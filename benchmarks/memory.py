@@ -51,9 +51,9 @@ def _recovery(bench: Bench, topics: Topics, learners: int) -> tuple[int, list[st
 def _full_rows() -> list[bytes]:
     (events,) = crowd(500, 500 * (row.RESEND_WINDOW + 10), fixed=True)
     keys, values, _ = to_records(events, PARTITIONS)
-    *_, learners, columns = decode(keys.tolist(), values.tolist())[0]
-    rows = Engine().process({}, learners, columns, Rules(IDLE_MS, 0.0, NO_ALERTS), now=now_ms()).rows
-    return [stored for stored in rows.values() if np.frombuffer(stored, row.LEARNER, 1)["slots"] == 2]
+    batch, _ = decode(keys.tolist(), values.tolist())
+    result = Engine().process({}, batch.learners, batch.columns, Rules(IDLE_MS, 0.0, NO_ALERTS), now=now_ms())
+    return [stored for stored in result.stored if np.frombuffer(stored, row.LEARNER, 1)["slots"] == 2]
 
 
 async def _write(bench: Bench, topics: Topics, rows: list[bytes], learners: int) -> None:

@@ -1,15 +1,16 @@
 """From records' bytes to a batch of events, and to the reason why each other record is none."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import accumulate, count, pairwise
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
 from models.engine import intake
-from models.engine.columns import Columns
+from models.engine.columns import Columns, Ints
 from models.events import MAX_BYTES, MAX_DEPTH, Event
 from models.messages import RefusalCode
 
@@ -30,8 +31,10 @@ class Batch(NamedTuple):
     places: Sequence[int]  # among all the records
     keys: Sequence[bytes]
     events: Sequence[Event]
-    learners: list[bytes]  # the distinct keys
+    learners: list[bytes]  # the distinct keys of each source
     columns: Columns
+    event_cuts: list[int]  # where each source's events start, and where the last one's end
+    learner_cuts: list[int]
 
 
 _SEND = "send epoch milliseconds or RFC 3339"
@@ -46,8 +49,13 @@ _REFUSALS = {
 }
 
 
-def decode(keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> tuple[Batch, dict[int, Refusal]]:
-    """The events, and the refusals by their records' places."""
+def decode(
+    keys: Sequence[bytes | None], values: Sequence[bytes | None], cuts: Sequence[int] = ()
+) -> tuple[Batch, dict[int, Refusal]]:
+    """The events, and the refusals by their records' places.
+
+    Records of several sources lie end to end between `cuts`. A key in two sources is two learners.
+    """
     parsed: list[Any] = list(map(parse, values))
     refusals = {place: each for place, each in enumerate(parsed) if type(each) is Refusal}
     places: Sequence[int] = range(len(parsed))
@@ -58,14 +66,25 @@ def decode(keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> tupl
         if refusals:
             places = [place for place in places if place not in refusals]
             kept, events = [keys[place] for place in places], [parsed[place] for place in places]
-        learners = list(dict.fromkeys(kept))
-        index = dict(zip(learners, range(len(kept)), strict=False))
-        learner = np.fromiter(map(index.__getitem__, kept), np.int64, len(kept))
+        event_cuts = [bisect_left(places, cut) for cut in cuts or (0, len(parsed))]
+        learners, learner, learner_cuts = _number(kept, event_cuts)
         columns, verdicts = intake.take_in(kept, events, learner)
         broken = verdicts.nonzero()[0].tolist()
         if not broken:
-            return Batch(places, kept, events, learners, columns), dict(sorted(refusals.items()))
+            batch = Batch(places, kept, events, learners, columns, event_cuts, learner_cuts)
+            return batch, dict(sorted(refusals.items()))
         refusals.update((places[i], _REFUSALS[verdicts[i]]) for i in broken)
+
+
+def _number(keys: Sequence[bytes], cuts: list[int]) -> tuple[list[bytes], Ints, list[int]]:
+    """The learners, each key's place among them, and their cuts."""
+    learners, numbers, learner_cuts = list[bytes](), list[int](), [0]
+    for start, end in pairwise(cuts):
+        index = dict(zip(dict.fromkeys(keys[start:end]), count(len(learners))))
+        learners += index
+        numbers += map(index.__getitem__, keys[start:end])
+        learner_cuts.append(len(learners))
+    return learners, np.fromiter(numbers, np.int64, len(numbers)), learner_cuts
 
 
 def parse(value: bytes | None) -> Event | Refusal:

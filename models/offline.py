@@ -75,7 +75,7 @@ class Run:
                 result = self._engine.process(
                     self.rows, learners, events, self._rules, risk_of, features=features
                 )
-                store(self.rows, result.rows)
+                store(self.rows, result.rows())
                 # A time in the future is a broken clock, and must not end everyone else's session.
                 self._end = int(events.time.max(initial=self._end, where=events.time <= self._now))
                 yield frame, events, result
@@ -118,7 +118,7 @@ def count(batches: Iterable[pl.DataFrame], now_ms: int, idle_ms: int = IDLE_MS) 
         counts.duplicates += int((~fresh).sum())
         counts.submissions += int(submissions.sum())
         counts.sessions += int((result.steps.position[submissions] == 1).sum())
-        learners.update(result.rows)
+        learners.update(result.said.learners)
         closed += tally(result.said)
     counts.open = counts.sessions - closed - sum(map(tally, run.finish()))
     counts.learners = len(learners)

@@ -43,7 +43,7 @@ def rounded(risk: NDArray[np.float32]) -> NDArray[np.float64]:
 def moments(times: Ints) -> list[str | None]:
     # As bytes, which NumPy writes in half the time of text. The spaces part them.
     cells = np.full((len(times), 25), ord(" "), np.uint8)
-    cells[:, :23] = times.clip(_YEAR_1_MS).view("M8[ms]").astype("S23").view(np.uint8).reshape(-1, 23)
+    cells[:, :23] = np.maximum(times, _YEAR_1_MS).view("M8[ms]").astype("S23").view(np.uint8).reshape(-1, 23)
     cells[:, 23] = ord("Z")
     stamps: list[Any] = cells.tobytes().decode().split()
     for i in (times == NO_TIME).nonzero()[0].tolist():
@@ -67,7 +67,7 @@ def scores(result: Result, batch: Batch, model: str) -> list[Score]:
 
 
 def outcomes(said: Said) -> list[Outcome]:
-    records = said.records[said.records["kind"] == notices.OUTCOME]
+    records = said.outcomes
     if not len(records):
         return []
     ids = message_ids(records["birth"], records["sitting"], records["revision"], notices.OUTCOME)
@@ -109,7 +109,7 @@ def outcomes(said: Said) -> list[Outcome]:
 
 def alerts(said: Said, model: str) -> list[tuple[int, Alert]]:
     """The alerts, each with the index of the submission behind it or -1. `explain` completes them."""
-    records = said.records[(said.records["kind"] != notices.OUTCOME) & ~said.records["holdout"]]
+    records = said.alerts
     if not len(records):
         return []
     ids = message_ids(records["birth"], records["sitting"], records["position"], records["kind"])

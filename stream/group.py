@@ -5,24 +5,19 @@ import contextlib
 import logging
 import time
 from collections.abc import Callable, Coroutine, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from aiokafka import ConsumerRebalanceListener, TopicPartition
 from aiokafka.errors import CommitFailedError, IllegalStateError, OffsetOutOfRangeError
 
 from models.errors import StopoutError
-from stream.faustfix.records import Record
-from stream.partition import Context, Partition
+from stream.context import Context
+from stream.partition import Partition
+from stream.scoring import Fetched
 
 log = logging.getLogger(__name__)
 
 SESSION_TIMEOUT_S = 10
-
-
-class Batch(NamedTuple):
-    partition: Partition
-    records: list[Record]
-    end: int
 
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -64,7 +59,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         await self._release(list(self.partitions))
         await self._consumer.stop()
 
-    async def fetch(self, timeout_ms: int) -> list[Batch]:
+    async def fetch(self, timeout_ms: int) -> list[Fetched]:
         try:
             fetched = await self._consumer.getmany(timeout_ms=timeout_ms)
         except OffsetOutOfRangeError:
@@ -78,7 +73,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             if position is None or end is None:
                 continue
             if position > partition.offset:
-                batches.append(Batch(partition, fetched.get(source, []), position))
+                batches.append(Fetched(partition, fetched.get(source, []), position))
             self.lags[partition.number] = max(end - position, 0)
             if position >= end and fetched_at != self._fetched_at.get(partition.number):
                 self._fetched_at[partition.number] = fetched_at

@@ -25,12 +25,10 @@ class Model:
 
     def _warm(self, drift: Drift) -> None:
         """Run all the compiled code once. Compiling it under traffic would stall the heartbeat."""
-        engine, (batch, _) = (
-            Engine(),
-            decode([b"a"], [b'{"learner_id":"a","session_id":"a","correct":false}']),
-        )
+        engine = Engine()
+        batch, _ = decode([b"a"], [b'{"learner_id":"a","session_id":"a","correct":false}'])
         result = engine.process({}, batch.learners, batch.columns, self.rules, self.scorer.risk)
-        engine.sweep(result.rows, batch.learners, 0, unseen_since=1)
+        engine.sweep(result.rows(), batch.learners, 0, unseen_since=1)
         self.scorer.reasons(result.steps.features)
         drift.add(result.steps.features, result.steps.risk)
         if not 0 <= result.risks[0] <= 1:

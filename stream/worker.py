@@ -7,13 +7,15 @@ from collections.abc import AsyncIterable, Coroutine
 from typing import Any
 
 from stream.broker import Broker
+from stream.context import Context
 from stream.faustfix.app import App, PartitionedStore
 from stream.faustfix.feed import Delivery, deliver
-from stream.group import Batch, Group
+from stream.group import Group
 from stream.memory import tune_memory
 from stream.metrics import Metrics
-from stream.partition import Context, Partition
+from stream.partition import Partition
 from stream.probes import serve
+from stream.scoring import Fetched, process
 from stream.sender import Sender
 from stream.serving import Serving
 from stream.topics import Topics, prepare
@@ -60,15 +62,14 @@ class Worker:
         self._group = Group(context, self._learners.partitions, self._spawn)
         self._polled_at = self._busy_at = time.monotonic()
 
-    async def _agent(self, fetches: AsyncIterable[Delivery[list[Batch]]]) -> None:
+    async def _agent(self, fetches: AsyncIterable[Delivery[list[Fetched]]]) -> None:
         async for fetch in fetches:
             await fetch.handle(self._score)
 
-    async def _score(self, batches: list[Batch]) -> None:
-        for partition, records, end in batches:
-            # What was fetched before a rebalance is fetched again after it, by whoever has the partition.
-            if partition.ready and self._group.joined:
-                await partition.process(records, end)
+    async def _score(self, fetched: list[Fetched]) -> None:
+        # What was fetched before a rebalance is fetched again after it, by whoever has the partition.
+        if self._group.joined:
+            await process(self._context, [each for each in fetched if each.partition.ready])
 
     async def run(self) -> None:
         """Work until SIGTERM or SIGINT. On any failure the process ends, and a successor takes over."""

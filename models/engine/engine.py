@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from models.engine import kernels, notices, row
 from models.engine.catalog import WIDTH
-from models.engine.columns import Bytes, Columns, Floats, Ints, as_bytes, hash_texts
+from models.engine.columns import LEARNER, Bytes, Columns, Floats, Ints, as_bytes, hash_texts
 from models.engine.policy import Thresholds
 from models.engine.step import SCORED, Rules, Steps
 
@@ -18,20 +18,41 @@ NO_ALERTS = Thresholds(math.inf, math.inf, math.inf)
 
 
 class Said(NamedTuple):
-    """Alerts and outcomes (see `notices.NOTICE`), with the session ids and learners they point to."""
+    """Alerts and outcomes (see `notices.NOTICE`) in the order of their learners, with what they point to."""
 
     records: NDArray[Any]
     names: Bytes
     learners: Sequence[bytes]
 
+    @property
+    def alerts(self) -> NDArray[Any]:
+        """Those to send, which a holdout's are not."""
+        return self.records.compress((self.records["kind"] != notices.OUTCOME) & ~self.records["holdout"])
+
+    @property
+    def outcomes(self) -> NDArray[Any]:
+        return self.records.compress(self.records["kind"] == notices.OUTCOME)
+
 
 class Result(NamedTuple):
-    rows: dict[bytes, bytes]  # of the batch's learners; empty for one who has no row any more
+    stored: list[bytes]  # a row for each of the batch's learners; empty for one who has none any more
     steps: Steps
     scored: Ints  # which events were scored
     features: Floats  # of those
     risks: Floats
     said: Said
+
+    def rows(self, learners: slice = slice(None)) -> dict[bytes, bytes]:
+        return dict(zip(self.said.learners[learners], self.stored[learners], strict=True))
+
+
+class Share(NamedTuple):
+    """A run of a batch's events, and the run of its learners that they are about, who share one table."""
+
+    table: Mapping[bytes, bytes]
+    lives: NDArray[np.uint32]
+    events: slice
+    learners: slice
 
 
 class Swept(NamedTuple):
@@ -47,7 +68,6 @@ class Engine:
         # How many learners were erased or expired, by bucket of their ids' hashes. It goes into the
         # message ids of a new row, so that they differ from an earlier life's, yet it names nobody.
         self.lives = np.zeros(kernels.LIFE_BUCKETS, np.uint32)
-        self._row = row.blank()
 
     def process(
         self,
@@ -60,46 +80,8 @@ class Engine:
         now: int = 0,
         features: bool = True,
     ) -> Result:
-        """Apply events in order. `now` only stamps rows for the sweep: no score depends on it."""
-        count = len(events.kind)
-        stored, ends = _joined(list(map(table.get, learners, repeat(b""))))
-        steps = Steps(
-            np.empty(count, np.uint8),
-            np.empty(count, np.uint32),
-            np.full(count, np.nan, np.float32),
-            np.empty(count, np.uint64),
-            np.empty(count, np.int64),
-            np.empty(count, np.int64),
-            np.empty(count, np.int64),
-            np.empty((count if features else 0, WIDTH), np.float32),
-        )
-        kernels.count_lives(events, self.lives, steps.life)
-        order = events.learner.argsort(kind="stable")
-        # An event adds at most a learner, an id and a session. It causes at most an alert, its clearing
-        # and an outcome; a stored session, at most the last two. Unused room is never touched.
-        names = len(events.names)
-        growth = len(ends) * row.LEARNER_BYTES + count * (row.ID_BYTES + row.SESSION_BYTES) + names
-        packed, packed_ends = np.empty(len(stored) + growth, np.uint8), np.empty_like(ends)
-        out = notices.room(3 * count + 2 * len(stored) // row.SESSION_BYTES, 3 * names + 2 * len(stored))
-        arguments = stored, ends, events, order, rules, now, self._row, steps, out, packed, packed_ends
-
-        kernels.run(*arguments)
-        scored = (steps.status == SCORED).nonzero()[0]
-        made = (
-            steps.features[: len(scored)] if len(scored) == count or not features else steps.features[scored]
-        )
-        risks = steps.risk[:0]
-        if risk_of is not None and len(scored):
-            # The model is fastest on a whole batch, and the policy needs its answers event by event.
-            # So the first run only made the features, and this one starts again from the stored rows.
-            steps.risk[scored] = risks = risk_of(made)
-            out.cursor[:] = 0
-            kernels.run(*arguments)
-
-        bounds = [0, *packed_ends.tolist()]
-        data = packed[: bounds[-1]].tobytes()
-        rows = dict(zip(learners, [data[start:end] for start, end in pairwise(bounds)], strict=True))
-        return Result(rows, steps, scored, made, risks, _said(out, learners))
+        whole = Share(table, self.lives, slice(0, len(events.kind)), slice(None))
+        return process([whole], learners, events, rules, risk_of, now=now, features=features)
 
     def sweep(
         self,
@@ -117,7 +99,7 @@ class Engine:
         packed, verdicts = np.empty_like(stored), np.empty(len(ends), np.uint8)
         out = notices.room(2 * len(stored) // row.SESSION_BYTES, 2 * len(stored))
         still_open = kernels.sweep(
-            stored, ends, idle_before, now, unseen_since, self._row, out, packed, verdicts
+            stored, ends, idle_before, now, unseen_since, row.blank(), out, packed, verdicts
         )
         rows = {}
         for index in verdicts.nonzero()[0].tolist():
@@ -128,6 +110,60 @@ class Engine:
             else:
                 rows[learner] = packed[end - len(table[learner]) : end].tobytes()
         return Swept(rows, _said(out, learners), still_open)
+
+
+def process(
+    shares: Sequence[Share],
+    learners: Sequence[bytes],
+    events: Columns,
+    rules: Rules,
+    risk_of: Callable[[Floats], Floats] | None = None,
+    *,
+    now: int = 0,
+    features: bool = True,
+) -> Result:
+    """Apply events in order. `now` only stamps rows for the sweep: no score depends on it."""
+    count, who, before = len(events.kind), events.hashes[LEARNER], list[bytes]()
+    steps = Steps(
+        np.empty(count, np.uint8),
+        np.empty(count, np.uint32),
+        np.full(count, np.nan, np.float32),
+        np.empty(count, np.uint64),
+        np.empty(count, np.int64),
+        np.empty(count, np.int64),
+        np.empty(count, np.int64),
+        np.empty((count if features else 0, WIDTH), np.float32),
+    )
+    for share in shares:
+        before += map(share.table.get, learners[share.learners], repeat(b""))
+        kernels.count_lives(
+            who[share.events], events.kind[share.events], share.lives, steps.life[share.events]
+        )
+    stored, ends = _joined(before)
+    order = events.learner.argsort(kind="stable")
+    # An event adds at most a learner, an id and a session. It causes at most an alert, its clearing
+    # and an outcome; a stored session, at most the last two. Unused room is never touched.
+    names = len(events.names)
+    growth = len(ends) * row.LEARNER_BYTES + count * (row.ID_BYTES + row.SESSION_BYTES) + names
+    packed, packed_ends = np.empty(len(stored) + growth, np.uint8), np.empty_like(ends)
+    out = notices.room(3 * count + 2 * len(stored) // row.SESSION_BYTES, 3 * names + 2 * len(stored))
+    arguments = stored, ends, events, order, rules, now, row.blank(), steps, out, packed, packed_ends
+
+    kernels.run(*arguments)
+    scored = (steps.status == SCORED).nonzero()[0]
+    made = steps.features[: len(scored)] if len(scored) == count or not features else steps.features[scored]
+    risks = steps.risk[:0]
+    if risk_of is not None and len(scored):
+        # The model is fastest on a whole batch, and the policy needs its answers event by event.
+        # So the first run only made the features, and this one starts again from the stored rows.
+        steps.risk[scored] = risks = risk_of(made)
+        out.cursor[:] = 0
+        kernels.run(*arguments)
+
+    bounds = [0, *packed_ends.tolist()]
+    data = packed[: bounds[-1]].tobytes()
+    after = [data[start:end] for start, end in pairwise(bounds)]
+    return Result(after, steps, scored, made, risks, _said(out, learners))
 
 
 def store(table: dict[bytes, bytes], rows: dict[bytes, bytes]) -> None:

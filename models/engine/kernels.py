@@ -21,10 +21,12 @@ def life_bucket(learner: np.uint64) -> np.uint64:
 
 
 @compiled
-def count_lives(events: Columns, lives: NDArray[np.uint32], life: NDArray[np.uint32]) -> None:
+def count_lives(
+    learners: NDArray[np.uint64], kinds: Bytes, lives: NDArray[np.uint32], life: NDArray[np.uint32]
+) -> None:
     for i in range(len(life)):
-        bucket = life_bucket(events.hashes[c.LEARNER, i])
-        lives[bucket] += events.kind[i] == c.ERASE
+        bucket = life_bucket(learners[i])
+        lives[bucket] += kinds[i] == c.ERASE
         life[i] = lives[bucket]
 
 

@@ -68,7 +68,7 @@ class Offline:
         self.features += [
             SimpleNamespace(**dict(zip(NAMES, made, strict=False))) for made in result.features.tolist()
         ]
-        return self._keep(result.rows, result.said)
+        return self._keep(result.rows(), result.said)
 
     def sweep(self, idle_before, now=0, unseen_since=0):
         swept = self.engine.sweep(self.rows, list(self.rows), idle_before, now, unseen_since)

@@ -12,7 +12,7 @@ import sys
 from aiokafka import AIOKafkaProducer
 
 from stopout.cli import main
-from stream import changelog, group, partition, sender, vitals, worker
+from stream import changelog, group, partition, scoring, sender, vitals, worker
 from tests.kit.delays import around, slow_down
 
 STEPS = ("scores", "risk", "outcomes", "rejected", "before_rows", "before_commit", "after_commit")
@@ -47,7 +47,7 @@ def plant(plan):
     if "freeze_at" in plan:
         signal_at(plan["freeze_at"], signal.SIGSTOP, plan.get("count", 1))
     if "slow_scores" in plan:
-        around(partition.Partition, "_process", before=lambda *_: asyncio.sleep(plan["slow_scores"]))
+        around(scoring._Step, "run", before=lambda *_: asyncio.sleep(plan["slow_scores"]))
     if "slow_recovery" in plan:
 
         async def dawdle(recovering):
@@ -61,7 +61,7 @@ def plant(plan):
         async def fail(*_):
             raise KeyError(plan["raise"])
 
-        around(partition.Partition, "_process", before=fail)
+        around(scoring._Step, "run", before=fail)
     group.SESSION_TIMEOUT_S = plan.get("session_s", group.SESSION_TIMEOUT_S)
     worker.QUIET_S = plan.get("quiet_s", worker.QUIET_S)
     vitals.UNHEALTHY_AFTER_S = plan.get("unhealthy_s", vitals.UNHEALTHY_AFTER_S)

@@ -13,8 +13,8 @@ def window(model):
 
 
 def scored(window, learners, answers):
-    *_, keys, columns = batch_of([answer(n, learner=who) for who in learners for n in range(answers)])
-    return Engine().process({}, keys, columns, window.model.rules, window.model.scorer.risk)
+    batch = batch_of([answer(n, learner=who) for who in learners for n in range(answers)])
+    return Engine().process({}, batch.learners, batch.columns, window.model.rules, window.model.scorer.risk)
 
 
 def test_one_busy_class_among_a_few_passers_by_is_not_judged(window):

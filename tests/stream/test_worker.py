@@ -10,7 +10,7 @@ import polars as pl
 
 from stream.broker import Broker
 from stream.reading import reader
-from tests.kit.events import MINUTE, START, answer, as_events, pick
+from tests.kit.events import MINUTE, START, answer, as_events, end, pick
 from tests.kit.kafka import eventually
 
 
@@ -68,6 +68,34 @@ def test_bad_records_are_rejected_with_a_reason_and_the_rest_are_scored(app):
     assert pick(rejected, "truncated") == [False] * 5 + [True]
     assert pick(app.read("scores"), "position") == [1]
     assert worker.metric("stopout_rejected_total", reason="wrong_key") == 2
+
+
+def test_partitions_that_are_scored_together_keep_their_rows_and_messages_apart(app):
+    app.worker().ready().stop()
+    for number in range(6):
+        answers = [answer(n, learner=who) for n in range(number) for who in ("ada", f"only-{number}")]
+        app.send([("ada", b"{nope"), *answers, end(9, "abandoned"), ("ada", None)], partition=number)
+    app.worker()
+    app.drain()
+
+    def found(kind, *fields):
+        return sorted((r.partition(), *map(json.loads(r.value()).get, fields)) for r in app.records(kind))
+
+    assert found("scores", "learner_id", "position") == [
+        (number, who, n + 1)
+        for number in range(6)
+        for who in ("ada", f"only-{number}")
+        for n in range(number)
+    ]
+    assert found("outcomes", "learner_id", "submissions") == [
+        (number, "ada", number) for number in range(1, 6)
+    ]
+    assert found("rejected", "partition", "offset") == [
+        (number, number, offset) for number in range(6) for offset in (0, 2 * number + 2)
+    ]
+    assert {(r.partition(), r.key()) for r in app.records("changelog") if r.key()} == {
+        (number, who.encode()) for number in range(1, 6) for who in ("ada", f"only-{number}")
+    }
 
 
 def test_every_codec_is_read_and_aborted_records_are_not(app):
