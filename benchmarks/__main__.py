@@ -65,7 +65,10 @@ def main() -> None:
         if needs_kafka:
             note("Warming Kafka up")
             # Kafka would keep a deleted topic's files for another minute, and write them to the disk.
-            own = Cluster(settings={"log.segment.delete.delay.ms": "0"})
+            # Java's usual collector stops it for 15 ms or more, often enough to set every contender's p99.
+            own = Cluster(
+                settings={"log.segment.delete.delay.ms": "0"}, java_options=["-XX:+UseZGC", "-Xms1g"]
+            )
             bench.address = flags.broker or stack.enter_context(own).address
             stack.callback(bench.close)
             warm_up(bench)

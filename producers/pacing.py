@@ -14,8 +14,8 @@ from models.table import SCHEMA
 from stream.sender import Sender
 
 _RECORDS_AT_ONCE = 8192
-# The event loop's timers are no finer, and a request for each record would only burn the broker's time.
-_TICK_S = 0.001
+# More requests would burn the time of a broker that may share our cores. The wait counts as latency.
+_TICK_S = 0.002
 
 
 class Records(NamedTuple):
@@ -49,6 +49,9 @@ async def send_paced(
     while done < len(queued):
         end = done + _RECORDS_AT_ONCE
         if due is not None:
+            if due[min(end, len(due)) - 1] > time.monotonic():
+                # The client has one request in flight. Records queued behind it would hold back later ones.
+                await sender.flush()
             wait = due[done] - time.monotonic()
             await asyncio.sleep(max(wait, _TICK_S) if wait > -_TICK_S else 0)
             end = min(end, int(due.searchsorted(time.monotonic(), "right")))

@@ -36,7 +36,7 @@ def _jars() -> Path:
     return cache / "stopout" / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
 
 
-def java(main_class: str, *arguments: str, heap: str = "1g") -> list[str]:
+def java(main_class: str, *arguments: str, options: Sequence[str] = ()) -> list[str]:
     """The command that runs one of Kafka's programs. The first use fetches the jars."""
     jars = _jars()
     if not jars.is_dir():
@@ -47,7 +47,7 @@ def java(main_class: str, *arguments: str, heap: str = "1g") -> list[str]:
         with contextlib.suppress(OSError):  # another process was quicker
             fetched.rename(jars)
     logging = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
-    return ["java", f"-Xmx{heap}", logging, "-cp", str(jars / "*"), main_class, *arguments]
+    return ["java", "-Xmx1g", *options, logging, "-cp", str(jars / "*"), main_class, *arguments]
 
 
 def free_port() -> int:
@@ -69,6 +69,7 @@ class Cluster:
         listeners: Mapping[str, str] | None = None,
         settings: Mapping[str, str] | None = None,
         format_arguments: Sequence[str] = (),
+        java_options: Sequence[str] = (),
     ) -> None:
         self._protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **(listeners or {})}
         self._ports = [{name: free_port() for name in self._protocols} for _ in range(nodes)]
@@ -76,6 +77,7 @@ class Cluster:
         self.ports["PLAINTEXT"] = port or self.ports["PLAINTEXT"]
         self.address = ",".join(f"127.0.0.1:{ports['PLAINTEXT']}" for ports in self._ports)
         self._settings, self._format_arguments = settings or {}, format_arguments
+        self._java_options = java_options
         self._running: dict[int, subprocess.Popen[bytes]] = {}
 
     def __enter__(self) -> Self:
@@ -98,7 +100,7 @@ class Cluster:
     def start(self, *nodes: int) -> None:
         for node in nodes:
             with self._config(node).with_suffix(".log").open("ab") as log:
-                command = java("kafka.Kafka", str(self._config(node)))
+                command = java("kafka.Kafka", str(self._config(node)), options=self._java_options)
                 self._running[node] = subprocess.Popen(command, stdout=log, stderr=log)
         for node in nodes:
             self._wait_for(node)

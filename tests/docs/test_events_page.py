@@ -47,7 +47,7 @@ def test_the_python_producers_events_are_scored(live):
 def test_the_java_console_producers_event_is_scored(live):
     if why := why_unavailable():
         unavailable(why)
-    tool = shlex.join(java("org.apache.kafka.tools.ConsoleProducer", heap="256m"))
+    tool = shlex.join(java("org.apache.kafka.tools.ConsoleProducer"))
     line = example(live, "kafka-console-producer.sh").replace("kafka-console-producer.sh", tool)
     subprocess.run(["sh", "-c", line], check=True)
     assert eventually(lambda: about(live, "scores", "l-2001"))[0]["session_id"] == "exercise-9"

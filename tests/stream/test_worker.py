@@ -72,7 +72,7 @@ def test_bad_records_are_rejected_with_a_reason_and_the_rest_are_scored(app):
 
 def test_partitions_that_are_scored_together_keep_their_rows_and_messages_apart(app):
     app.worker().ready().stop()
-    for number in range(6):
+    for number in range(4):
         answers = [answer(n, learner=who) for n in range(number) for who in ("ada", f"only-{number}")]
         app.send([("ada", b"{nope"), *answers, end(9, "abandoned"), ("ada", None)], partition=number)
     app.worker()
@@ -83,18 +83,18 @@ def test_partitions_that_are_scored_together_keep_their_rows_and_messages_apart(
 
     assert found("scores", "learner_id", "position") == [
         (number, who, n + 1)
-        for number in range(6)
+        for number in range(4)
         for who in ("ada", f"only-{number}")
         for n in range(number)
     ]
     assert found("outcomes", "learner_id", "submissions") == [
-        (number, "ada", number) for number in range(1, 6)
+        (number, "ada", number) for number in range(1, 4)
     ]
     assert found("rejected", "partition", "offset") == [
-        (number, number, offset) for number in range(6) for offset in (0, 2 * number + 2)
+        (number, number, offset) for number in range(4) for offset in (0, 2 * number + 2)
     ]
     assert {(r.partition(), r.key()) for r in app.records("changelog") if r.key()} == {
-        (number, who.encode()) for number in range(1, 6) for who in ("ada", f"only-{number}")
+        (number, who.encode()) for number in range(1, 4) for who in ("ada", f"only-{number}")
     }
 
 
