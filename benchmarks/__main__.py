@@ -17,8 +17,8 @@ from pathlib import Path
 import psutil
 
 from benchmarks import generators, latency, memory, model, scorer, throughput
-from benchmarks.harness import STOPOUT, Bench, note
-from deploy.kafka.local import Cluster, why_unavailable
+from benchmarks.harness import STOPOUT, Bench, note, own_kafka
+from deploy.kafka.local import why_unavailable
 
 PARTS = {part.__name__.rpartition(".")[2]: part for part in (throughput, latency, scorer, generators, memory)}
 LIBRARIES = ("stopout", "faust-streaming", "quixstreams", "onnxruntime", "scikit-learn", "treelite", "numba")
@@ -64,12 +64,7 @@ def main() -> None:
         bench = Bench(flags.broker, cache, flags.quick)
         if needs_kafka:
             note("Warming Kafka up")
-            # Kafka would keep a deleted topic's files for another minute, and write them to the disk.
-            # Java's usual collector stops it for 15 ms or more, often enough to set every contender's p99.
-            own = Cluster(
-                settings={"log.segment.delete.delay.ms": "0"}, java_options=["-XX:+UseZGC", "-Xms1g"]
-            )
-            bench.address = flags.broker or stack.enter_context(own).address
+            bench.address = flags.broker or stack.enter_context(own_kafka()).address
             stack.callback(bench.close)
             warm_up(bench)
         for name in parts:

@@ -19,7 +19,7 @@ import psutil
 from confluent_kafka import ConsumerGroupState, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from deploy.kafka.local import free_port
+from deploy.kafka.local import Cluster, free_port
 from producers.load.crowd import Crowd
 from producers.replay import Schedule, replay
 from producers.simulate import simulate
@@ -167,6 +167,12 @@ class Bench:
         if not done.stdout:
             sys.exit(done.stderr)
         return json.loads(done.stdout), sum(os.times()[2:4]) - before
+
+
+def own_kafka() -> Cluster:
+    # Kafka would keep a deleted topic's files for another minute, and write them to the disk. Java's usual
+    # collector stops it for 15 ms or more, often enough to set every contender's p99.
+    return Cluster(settings={"log.segment.delete.delay.ms": "0"}, java_options=["-XX:+UseZGC", "-Xms1g"])
 
 
 def crowd(seats: int, events: int, fixed: bool = False) -> Iterator[pl.DataFrame]:
