@@ -12,7 +12,7 @@ from models.training import grids, model, subsets
 from models.training.grids import Grid
 from models.training.network import Network
 from models.training.stack import Stack
-from stopout.cli import build
+from stopout.cli import build, main
 
 LEARNERS = {
     name: Grid(clone(grid.estimator).set_params(**grid.candidates[0], **{grid.size: 4}))
@@ -24,8 +24,8 @@ LINEAR = Grid(clone(grids.LINEAR.estimator).set_params(C=0.01))
 
 @contextlib.contextmanager
 def small_stacks():
-    def small(learners=None, meta=None, linear=LINEAR, **more):
-        return Stack(LEARNERS, META, linear, **more)
+    def small(learners=None, meta=grids.META, linear=LINEAR, **more):
+        return Stack(LEARNERS, META if isinstance(meta.estimator, Network) else meta, linear, **more)
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOKY_MAX_CPU_COUNT", "1")
@@ -59,3 +59,8 @@ class Page(HTMLParser):
 
     def handle_data(self, data):
         self.text += data
+
+
+if __name__ == "__main__":
+    with small_stacks():
+        main()

@@ -47,7 +47,9 @@ def plant(plan):
     if "freeze_at" in plan:
         signal_at(plan["freeze_at"], signal.SIGSTOP, plan.get("count", 1))
     if "slow_scores" in plan:
-        around(scoring._Step, "run", before=lambda *_: asyncio.sleep(plan["slow_scores"]))
+        around(
+            scoring._Step, "run", before=lambda step: asyncio.sleep(plan["slow_scores"] * len(step._pieces))
+        )
     if "slow_recovery" in plan:
 
         async def dawdle(recovering):

@@ -15,12 +15,9 @@ def shell_blocks(path):
 
 
 def run(script, folder, **variables):
-    environment = (
-        os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"} | variables
-    )
     guarded = f"trap 'kill $(jobs -p) 2>/dev/null || true' EXIT\n{script}"
     done = subprocess.run(
-        ["bash", "-ec", guarded], cwd=folder, env=environment, capture_output=True, text=True
+        ["bash", "-ec", guarded], cwd=folder, env=os.environ | variables, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Traceback" not in done.stderr
@@ -42,9 +39,15 @@ def test_the_readme_demo_needs_no_broker_and_ends_with_what_the_learners_did(tmp
 
 
 def test_getting_started_goes_from_a_log_to_alerts(broker, tmp_path):
-    shown = run(
-        "\n".join(shell_blocks(ROOT / "docs" / "getting-started.md")), tmp_path, STOPOUT_BROKER=broker
+    # The page fits twelve stacks, which at full size would take a quarter of the suite's time.
+    (command := tmp_path / "stopout").write_text(
+        "#!/bin/sh\n"
+        "case $1 in train|evaluate) main=tests.kit.reports;; *) main=stopout;; esac\n"
+        f'PYTHONPATH="{ROOT}" exec "{sys.executable}" -m $main "$@"\n'
     )
+    command.chmod(0o755)
+    script = "\n".join(shell_blocks(ROOT / "docs" / "getting-started.md"))
+    shown = run(script, tmp_path, STOPOUT_BROKER=broker, PATH=f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
     assert json.loads((tmp_path / "alerts.jsonl").read_text().splitlines()[0])["type"] == "raised"
     assert "<html" in (tmp_path / "report.html").read_text()
     assert "The highest rate that held" in shown

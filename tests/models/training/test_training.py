@@ -17,6 +17,7 @@ from models.training.bundling import fit_bundle
 from models.training.model import DropoutModel, members_model, papers_model
 from models.training.search import auc
 from tests.kit.kafka import STOPOUT
+from tests.kit.reports import small_stacks
 from tests.kit.training import LATER, coin_examples, coin_log, quick_model
 
 
@@ -45,10 +46,12 @@ def test_new_learners_are_ranked_better_than_by_the_papers_and_at_the_natural_ra
     assert abs(np.bincount((risks * 10).astype(int), y - risks)).sum() / len(y) < 0.03
 
 
-def test_the_members_say_the_same_without_the_meta_learner(trained, unseen):
-    known, rows = trained.examples, unseen.features[:500]
-    alone = members_model(jobs=1).fit(known.features, known.targets(), known.about["learner"].to_numpy())
-    np.testing.assert_equal(members(alone, rows), members(trained.model, rows))
+def test_the_members_say_the_same_without_the_meta_learner(unseen):
+    known, rows = unseen.take(unseen.about["learner"].to_numpy() < 100), unseen.features[-500:]
+    training = known.features, known.targets(), known.about["learner"].to_numpy()
+    with small_stacks():
+        alone, whole = members_model(jobs=1).fit(*training), DropoutModel(jobs=1).fit(*training)
+    np.testing.assert_equal(members(alone, rows), members(whole, rows))
 
 
 def test_random_outcomes_score_near_chance_and_near_the_base_rate():
