@@ -16,7 +16,7 @@ import numpy as np
 from benchmarks.harness import STOPOUT, Bench, Worker, crowd, note, table
 from models.decode import decode
 from models.engine import row
-from models.engine.engine import NO_ALERTS, Engine
+from models.engine.engine import NO_ALERTS, Engine, process
 from models.engine.step import Rules
 from models.events import IDLE_MS
 from producers.pacing import partition_of, to_records
@@ -52,7 +52,9 @@ def _full_rows() -> list[bytes]:
     (events,) = crowd(500, 500 * (row.RESEND_WINDOW + 10), fixed=True)
     keys, values, _ = to_records(events, PARTITIONS)
     batch, _ = decode(keys.tolist(), values.tolist())
-    result = Engine().process({}, batch.learners, batch.columns, Rules(IDLE_MS, 0.0, NO_ALERTS), now=now_ms())
+    result = process(
+        [Engine().share({})], batch.learners, batch.columns, Rules(IDLE_MS, 0.0, NO_ALERTS), now=now_ms()
+    )
     return [stored for stored in result.stored if np.frombuffer(stored, row.LEARNER, 1)["slots"] == 2]
 
 

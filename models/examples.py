@@ -103,7 +103,7 @@ def examples(
 
 
 def _outcomes(said: Said) -> pl.DataFrame:
-    closed = said.records[said.records["kind"] == notices.OUTCOME]
+    closed = said.outcomes
     columns = {"birth": closed["birth"], "sitting": closed["sitting"], "length": closed["position"]}
     columns["dropout"] = closed["cause"] == notices.ABANDONED
     # Each submission is one revision, and only a session_end adds another.

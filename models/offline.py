@@ -22,7 +22,7 @@ from models.engine.columns import (
     as_bytes,
     hash_texts,
 )
-from models.engine.engine import NO_ALERTS, Engine, Result, Said, store
+from models.engine.engine import NO_ALERTS, Engine, Result, Said, process, store
 from models.engine.step import RESENT, Rules
 from models.events import IDLE_MS
 from models.scoring import Scorer
@@ -72,8 +72,8 @@ class Run:
             absent = [pl.lit(None, SCHEMA[name]).alias(name) for name in SCHEMA if name not in batch]
             for frame in batch.with_columns(absent).iter_slices(_SLICE):
                 learners, events = _to_columns(frame)
-                result = self._engine.process(
-                    self.rows, learners, events, self._rules, risk_of, features=features
+                result = process(
+                    [self._engine.share(self.rows)], learners, events, self._rules, risk_of, features=features
                 )
                 store(self.rows, result.rows())
                 # A time in the future is a broken clock, and must not end everyone else's session.
@@ -107,7 +107,7 @@ def count(batches: Iterable[pl.DataFrame], now_ms: int, idle_ms: int = IDLE_MS) 
     learners: set[bytes] = set()
 
     def tally(said: Said) -> int:
-        outcomes = said.records[(said.records["kind"] == notices.OUTCOME) & ~said.records["revised"]]
+        outcomes = said.first_outcomes
         counts.dropouts += int((outcomes["cause"] == notices.ABANDONED).sum())
         return len(outcomes)
 

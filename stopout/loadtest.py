@@ -47,9 +47,8 @@ def rates(rate: float | None, ramp: str | None) -> list[float]:
         return [10_000 if rate is None else rate]
     if rate is not None:
         raise StopoutError("give --rate or --ramp, not both")
-    if not (parts := re.fullmatch(r"(\d{1,9}):(\d{1,9})(?::([1-9]\d?))?", ramp)) or int(parts[1]) > int(
-        parts[2]
-    ):
+    parts = re.fullmatch(r"(\d{1,9}):(\d{1,9})(?::([1-9]\d?))?", ramp)
+    if not parts or int(parts[1]) > int(parts[2]):
         raise StopoutError(
             f"--ramp takes FROM:TO or FROM:TO:STEPS, rising, as in 10000:100000:10, not {ramp!r}"
         )
@@ -63,7 +62,7 @@ def loadtest(
     flags: LogFlags,
     app: str | None,
     model: Path | None,
-    json: bool,
+    as_json: bool,
 ) -> bool:
     """Run and report, and return whether it passed."""
     broker.run(asyncio.sleep(0))  # a wrong address should fail before the training, not after it
@@ -80,7 +79,7 @@ def loadtest(
         from producers.load.plot import plot
 
         plot(steps, plan.limit_ms, plan.plot)
-    if json:
+    if as_json:
         result = {"passed": passed, "limit_ms": plan.limit_ms, "highest_rate": highest}
         terminal.print_json(result | {"steps": list(map(asdict, steps))})
     else:

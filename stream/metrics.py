@@ -72,7 +72,7 @@ class Metrics(Collector):
     def count_notices(self, alerts: Iterable[Alert], said: Said, model: Model) -> None:
         for alert in alerts:
             self._alerts.labels(alert.type, alert.level).inc()
-        closed = said.records[(said.records["kind"] == notices.OUTCOME) & ~said.records["revised"]]
+        closed = said.first_outcomes
         if len(closed):
             left = closed["scored"][closed["cause"] == notices.ABANDONED]
             self._sessions.labels("abandoned").inc(len(left))

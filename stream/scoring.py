@@ -73,7 +73,7 @@ class _Step:
         for partition, events, learners in zip(
             self._pieces, _slices(batch.event_cuts), _slices(batch.learner_cuts), strict=True
         ):
-            shares.append(engine.Share(partition.rows, partition.engine.lives, events, learners))
+            shares.append(partition.engine.share(partition.rows, events, learners))
             partition.sweeper.saw(batch.keys[events], batch.columns.time[events])
         result = engine.process(
             shares, batch.learners, batch.columns, model.rules, model.scorer.risk, now=now_ms()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from models.bundle import Bundle
 from models.decode import decode
-from models.engine.engine import Engine
+from models.engine.engine import Engine, process
 from models.engine.step import Rules
 from models.errors import StopoutError
 from models.scoring import Drift, Scorer
@@ -27,7 +27,7 @@ class Model:
         """Run all the compiled code once. Compiling it under traffic would stall the heartbeat."""
         engine = Engine()
         batch, _ = decode([b"a"], [b'{"learner_id":"a","session_id":"a","correct":false}'])
-        result = engine.process({}, batch.learners, batch.columns, self.rules, self.scorer.risk)
+        result = process([engine.share({})], batch.learners, batch.columns, self.rules, self.scorer.risk)
         engine.sweep(result.rows(), batch.learners, 0, unseen_since=1)
         self.scorer.reasons(result.steps.features)
         drift.add(result.steps.features, result.steps.risk)

@@ -15,6 +15,7 @@ from models.engine.policy import Thresholds
 from models.engine.step import SCORED, Rules, Steps
 
 NO_ALERTS = Thresholds(math.inf, math.inf, math.inf)
+_ALL = slice(None)
 
 
 class Said(NamedTuple):
@@ -33,6 +34,10 @@ class Said(NamedTuple):
     def outcomes(self) -> NDArray[Any]:
         return self.records.compress(self.records["kind"] == notices.OUTCOME)
 
+    @property
+    def first_outcomes(self) -> NDArray[Any]:
+        return self.records.compress((self.records["kind"] == notices.OUTCOME) & ~self.records["revised"])
+
 
 class Result(NamedTuple):
     stored: list[bytes]  # a row for each of the batch's learners; empty for one who has none any more
@@ -42,7 +47,7 @@ class Result(NamedTuple):
     risks: Floats
     said: Said
 
-    def rows(self, learners: slice = slice(None)) -> dict[bytes, bytes]:
+    def rows(self, learners: slice = _ALL) -> dict[bytes, bytes]:
         return dict(zip(self.said.learners[learners], self.stored[learners], strict=True))
 
 
@@ -62,26 +67,15 @@ class Swept(NamedTuple):
 
 
 class Engine:
-    """Holds no rows: it reads them from a mapping, and returns the changed ones."""
+    """Serves one table of rows, which it only reads. `process` and `sweep` return the changed ones."""
 
     def __init__(self) -> None:
         # How many learners were erased or expired, by bucket of their ids' hashes. It goes into the
         # message ids of a new row, so that they differ from an earlier life's, yet it names nobody.
         self.lives = np.zeros(kernels.LIFE_BUCKETS, np.uint32)
 
-    def process(
-        self,
-        table: Mapping[bytes, bytes],
-        learners: Sequence[bytes],
-        events: Columns,
-        rules: Rules,
-        risk_of: Callable[[Floats], Floats] | None = None,
-        *,
-        now: int = 0,
-        features: bool = True,
-    ) -> Result:
-        whole = Share(table, self.lives, slice(0, len(events.kind)), slice(None))
-        return process([whole], learners, events, rules, risk_of, now=now, features=features)
+    def share(self, table: Mapping[bytes, bytes], events: slice = _ALL, learners: slice = _ALL) -> Share:
+        return Share(table, self.lives, events, learners)
 
     def sweep(
         self,

@@ -16,12 +16,8 @@ _INTS, _FLOATS = ir.VectorType(_INT, LANES), ir.VectorType(ir.FloatType(), LANES
 
 class _Code:
     def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self._context, self._builder, self._kinds, self._arguments = (
-            context,
-            builder,
-            signature.args,
-            arguments,
-        )
+        self._context, self._builder = context, builder
+        self._kinds, self._arguments = signature.args, arguments
 
     def data(self, argument: int) -> Any:
         array = self._context.make_array(self._kinds[argument])

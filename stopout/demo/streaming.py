@@ -58,7 +58,8 @@ class Streaming:
                     self.activity.lag = 0
                 finally:
                     for task in tasks:
-                        task.result() if task.done() else task.cancel()
+                        if not task.cancel():  # it has ended, which only a failure makes it do
+                            task.result()
                 processed = sum(reached for reached, _ in await group.offsets()) - before
         return {
             "sent": sent,

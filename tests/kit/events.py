@@ -10,7 +10,7 @@ from models import outputs
 from models.decode import decode
 from models.engine import row
 from models.engine.catalog import NAMES
-from models.engine.engine import NO_ALERTS, Engine, store
+from models.engine.engine import NO_ALERTS, Engine, process, store
 from models.engine.step import Rules
 from models.events import IDLE_MS
 
@@ -61,8 +61,8 @@ class Offline:
 
     def feed(self, *events, now=0):
         batch = batch_of(events)
-        result = self.engine.process(
-            self.rows, batch.learners, batch.columns, self.rules, self.risk_of, now=now
+        result = process(
+            [self.engine.share(self.rows)], batch.learners, batch.columns, self.rules, self.risk_of, now=now
         )
         self.scores += msgspec.to_builtins(outputs.scores(result, batch, self.model))
         self.features += [

@@ -7,6 +7,7 @@ import pytest
 
 from models.decode import decode
 from models.engine.columns import LABELS, VALUES, as_bytes, hash_texts
+from models.engine.engine import process
 from models.events import FLAGS, MAX_BYTES, MAX_DEPTH, MAX_TEXT, NUMBERS, TEXTS, texts
 from tests.kit.events import Offline, answer, batch_of, pick
 
@@ -155,5 +156,5 @@ def test_no_bytes_crash_the_decoder_or_the_engine():
             value[at : at + chance.randint(0, 2)] = chance.choice([*pieces, chance.randbytes(1)])
         batch, refusals = decode([b"ada"], [bytes(value)])
         assert len(batch.events) + len(refusals) == 1
-        accepted += len(run.engine.process({}, batch.learners, batch.columns, run.rules).stored)
+        accepted += len(process([run.engine.share({})], batch.learners, batch.columns, run.rules).stored)
     assert accepted > 500

@@ -1,7 +1,7 @@
 import pytest
 
 from models.bundle import Bundle
-from models.engine.engine import Engine
+from models.engine.engine import Engine, process
 from stream import drift
 from stream.serving import Model
 from tests.kit.events import answer, batch_of
@@ -14,7 +14,9 @@ def window(model):
 
 def scored(window, learners, answers):
     batch = batch_of([answer(n, learner=who) for who in learners for n in range(answers)])
-    return Engine().process({}, batch.learners, batch.columns, window.model.rules, window.model.scorer.risk)
+    return process(
+        [Engine().share({})], batch.learners, batch.columns, window.model.rules, window.model.scorer.risk
+    )
 
 
 def test_one_busy_class_among_a_few_passers_by_is_not_judged(window):
