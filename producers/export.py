@@ -55,4 +55,5 @@ async def export(
             yield frame
 
     await asyncio.to_thread(write_table, from_the_loop(), path)
+    counts["erased"] -= erasures.requests
     return counts

@@ -1,6 +1,7 @@
 """Results on standard output, progress on standard error. Text from a log stays text in both."""
 
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -9,6 +10,8 @@ import orjson
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Table
+
+_LINE_EVERY_S = 30
 
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
@@ -50,9 +53,23 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
 @contextmanager
 def progress(first_step: str) -> Iterator[Callable[[str, float], None]]:
     """A bar for long work. Call the result with the current step and the share that is done."""
+    if not err.is_terminal:
+        yield _lines()
+        return
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn()
-    with Progress(
-        *columns, TimeElapsedColumn(), console=err, transient=True, disable=not err.is_terminal
-    ) as bar:
+    with Progress(*columns, TimeElapsedColumn(), console=err, transient=True) as bar:
         task = bar.add_task(first_step, total=1.0)
         yield lambda step, share: bar.update(task, description=printable(step), completed=share)
+
+
+def _lines() -> Callable[[str, float], None]:
+    """Where no bar can be drawn, a line now and then shows that the work goes on."""
+    said_at = time.monotonic()
+
+    def report(step: str, share: float) -> None:
+        nonlocal said_at
+        if time.monotonic() - said_at > _LINE_EVERY_S:
+            said_at = time.monotonic()
+            note(f"{step}: {share:.0%}")
+
+    return report

@@ -19,16 +19,19 @@ class _Json(logging.Formatter):
 
 
 class _Hush(logging.Filter):
-    """During an outage the Kafka client repeats each complaint many times a second."""
+    """The Kafka client logs as an error what it goes on to retry, and in an outage many times a second."""
 
     def __init__(self) -> None:
         self._said: dict[tuple[str, int], float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
         place = record.name, record.lineno
-        if record.name.startswith("aiokafka") and record.created - self._said.get(place, 0) < _REPEAT_AFTER_S:
+        if not record.name.startswith("aiokafka"):
+            return True
+        if record.created - self._said.get(place, 0) < _REPEAT_AFTER_S:
             return False
         self._said[place] = record.created
+        record.levelno, record.levelname = logging.WARNING, "WARNING"
         return True
 
 

@@ -6,12 +6,13 @@ fixed cost is that of some thirty.
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, chain, pairwise, starmap
+from itertools import accumulate, chain, compress, pairwise, starmap
 from typing import NamedTuple
 
 from models import outputs
 from models.decode import Batch, Refusal, decode
 from models.engine import engine
+from models.engine.columns import SUBMISSION
 from stream.context import Context
 from stream.faustfix.records import Record, keys_and_values
 from stream.outlet import Outlet
@@ -89,7 +90,7 @@ class _Step:
         context.metrics.count_events(
             result, min(piece[0].timestamp for piece in self._pieces.values()), model
         )
-        return [result.rows(share.learners) for share in shares]
+        return [_changes(result, batch, share) for share in shares]
 
     async def _reject(self, refusals: dict[int, Refusal]) -> None:
         topics, places = self._context.topics, list(refusals)
@@ -101,6 +102,15 @@ class _Step:
         ]
         await self._outlet.send(topics.rejected, cuts, [message.key for message in messages], messages)
         self._context.metrics.count_rejections(messages)
+
+
+def _changes(result: engine.Result, batch: Batch, share: engine.Share) -> dict[bytes, bytes]:
+    """A stranger gets no tombstone, which is how `erase` tells that an id had no row."""
+    rows = result.rows(share.learners)
+    if all(rows.values()):
+        return rows
+    answered = set(compress(batch.keys[share.events], batch.columns.kind[share.events] == SUBMISSION))
+    return {learner: row for learner, row in rows.items() if learner in answered or learner in share.table}
 
 
 def _slices(cuts: Sequence[int]) -> Iterator[slice]:

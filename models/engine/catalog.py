@@ -98,6 +98,19 @@ RESTING_ON = {
     **{name: (name,) for name in ("class_level", "years_registered", "pending_tasks", *YES_OR_NO)},
 }
 
+# Features that tell much the same story. An alert's reasons name only the strongest of each group.
+_AKIN = (
+    "position session_seconds visit_seconds successes first_solutions length_against_usual "
+    "length_against_longest",
+    "mistakes error_rate excess_errors errors_against_usual",
+    "recent_errors wrong_streak right_streak",
+    "last_gap recent_gap pace_change",
+    "typical_gap first_gap shortest_gap longest_gap pace_against_usual",
+    "earlier_unfinished unfinished_rate left_rate recent_unfinished unfinished_run",
+    "usual_length usual_finished_length longest_length usual_seconds",
+)
+STORY = {name: group for group in _AKIN for name in group.split()}
+
 # These draw on earlier sessions, so they move by themselves while a deployment ages or after a cold start.
 HISTORY = frozenset(NAMES[NAMES.index("pause") :]) | {
     "previous_break",

@@ -1,9 +1,11 @@
 """A bundle, ready to score and to say why."""
 
+import re
+
 import numpy as np
 
 from models.bundle import Bundle
-from models.engine.catalog import BY_NAME, PHASE_CODES, PHASE_COUNTS, YES_OR_NO
+from models.engine.catalog import BY_NAME, PHASE_CODES, PHASE_COUNTS, STORY, YES_OR_NO
 from models.engine.columns import Floats
 from models.scoring.encoding import Encoding, column_of
 from models.scoring.stack import CompiledStack
@@ -11,6 +13,7 @@ from models.scoring.stack import CompiledStack
 MAX_REASONS = 3
 # Rows explained at once, each of which becomes a row for every feature.
 _SLICE = 256
+_PLURAL = re.compile(r"(\{\} (?:second|submission))s")
 
 Reason = tuple[str, float | str | None, str]  # the code, the value and a sentence
 
@@ -38,13 +41,14 @@ class Scorer:
             rises = self._rises(rows)
             ranks = (-rises).argsort(axis=1, kind="stable").tolist()
             for row, rise, ranked in zip(rows.tolist(), rises.tolist(), ranks, strict=True):
-                reasons: list[Reason] = []
+                reasons: dict[str | int, Reason] = {}
                 for cause in ranked:
                     if rise[cause] <= 0 or len(reasons) == MAX_REASONS:
                         break
-                    if reason := self._reason(cause, row):
-                        reasons.append(reason)
-                found.append(reasons)
+                    story = STORY.get(self._causes[cause][0]) or cause
+                    if story not in reasons and (reason := self._reason(cause, row)):
+                        reasons[story] = reason
+                found.append(list(reasons.values()))
         return found
 
     def _rises(self, features: Floats) -> Floats:
@@ -70,4 +74,5 @@ class Scorer:
             value, label = counts.get(phase, 0.0), self.bundle.labels.get("phase", {}).get(phase)
         value = round(value, 2 if abs(value) < 10 else 0) + 0.0
         shown = ("yes" if value else "no") if name in YES_OR_NO else f"{value:,.12g}"
-        return name, value, feature.sentence.format(shown, label=label)
+        sentence = _PLURAL.sub(r"\1", feature.sentence) if value == 1 else feature.sentence
+        return name, value, sentence.format(shown, label=label)

@@ -67,5 +67,5 @@ async def served(broker: Broker, topics: Topics, bundle: Bundle) -> AsyncIterato
             if msgspec.json.decode(newest.value or b"", type=Score).model == bundle.id:
                 yield Finding("served", "ok", "the latest score was made by this model")
             else:
-                remedy = "Check --model. After a swap, look in the workers' logs for a refusal"
+                remedy = "After a swap, wait for an event. Else check --model, and the logs for a refusal"
                 yield Finding("served", "warning", "the latest score was made by another model", remedy)

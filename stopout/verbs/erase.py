@@ -32,10 +32,14 @@ def command(
     if key and not re.fullmatch("[0-9a-f]{32}", learner):
         learner = learner_hash(key, learner)
     broker = kafka.connect()
-    confirmed = broker.run(erase(broker, Topics(app, input_topic), learner, wait))
+    found = broker.run(erase(broker, Topics(app, input_topic), learner, wait))
     if as_json:
-        terminal.print_json({"learner_id": learner, "confirmed": confirmed})
-    elif confirmed:
-        terminal.say(f"The workers hold no row for {learner} any more.")
-    else:
+        terminal.print_json({"learner_id": learner, "confirmed": found is not None, "found": found})
+    elif found is None:
         terminal.say(f"The erasure of {learner} is queued. The workers carry it out when they reach it.")
+    elif found:
+        terminal.say(f"The workers have deleted the row of {learner}.")
+    else:
+        terminal.say(
+            f"The workers had no row for {learner}. Unless it was erased or has expired, check the id."
+        )

@@ -140,7 +140,7 @@ def _show(result: dict[str, Any]) -> None:
         for name, row in result["baselines"].items()
     ]
     for headers, rows in (
-        (("Metric", "Value (95% interval)"), metrics),
+        (("Over submissions", "Value (95% interval)"), metrics),
         (("Baseline", "AUC", "The model's gain (95% interval)"), baselines),
     ):
         say("")

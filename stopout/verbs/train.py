@@ -74,11 +74,12 @@ def _show(bundle: "Bundle", output: Path) -> None:
     data, summary = bundle.provenance, bundle.summary
     say(f"Wrote model {bundle.id} to {output}.")
     say(
-        f"It learned from {data.submissions:,} submissions in {data.sessions:,} sessions "
+        f"It learned from {data.submissions:,} scored submissions in {data.sessions:,} sessions "
         f"({data.dropouts:,} abandoned) by {data.learners:,} learners."
     )
     errors = ", ".join(f"{name} {error:.4f}" for name, error in summary.subsets.items())
-    say(f"Chose {summary.selection} ({len(bundle.features)} features). Validation errors: {errors}.")
+    say(f"Validation errors: {errors}. A subset must win clearly.")
+    say(f"Chose {summary.selection} ({len(bundle.features)} features).")
     say(f"AUC on out-of-fold learners: {summary.auc:.3f}. `stopout evaluate` tests it properly.")
     rate = bundle.alert_rate()
     say(f"Alerts start at a risk of {bundle.thresholds().elevated:.3f}, in {rate:.1%} of scored sessions.")

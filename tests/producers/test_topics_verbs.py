@@ -64,7 +64,12 @@ def test_an_erased_learner_is_gone_from_any_partition_and_never_comes_back(app, 
     app.send([erase("cy")], partition=0)
     app.drain()
 
-    assert result(app.run("erase", "ada", "--json"))["confirmed"]
+    assert result(app.run("erase", "ada", "--json")) == {
+        "learner_id": "ada",
+        "confirmed": True,
+        "found": True,
+    }
+    assert "had no row for adda" in app.run("erase", "adda").out
     assert b"ada" not in app.rows()
     assert worker.metric("stopout_learners") == 2
 
@@ -74,8 +79,19 @@ def test_an_erased_learner_is_gone_from_any_partition_and_never_comes_back(app, 
     assert [score["position"] for score in app.read("scores") if score["learner_id"] == "bo"] == [1, 2]
     assert b"ada" not in app.rows()
 
-    app.run("export", "-o", tmp_path / "log.jsonl")
+    assert result(app.run("export", "-o", tmp_path / "log.jsonl", "--json"))["erased"] == 3
     assert table(tmp_path / "log.jsonl")["learner_id"].to_list() == ["bo", "bo"]
+
+
+def test_an_erasure_waits_for_the_first_worker_and_finds_a_row_that_was_never_saved(app):
+    app.create("events")
+    app.send([answer(0)])
+    assert result(app.run("erase", "bo", "--wait", 0, "--json"))["found"] is None
+    erasing = app.start("erase", "ada", "--wait", 90, "--json")
+    eventually(lambda: len(app.records("events")) == 9)
+    app.worker()
+    assert erasing.wait() == 0 and result(erasing)["found"]
+    assert {record.key() for record in app.records("changelog")} == {b"", b"ada"}
 
 
 def statement(learner):

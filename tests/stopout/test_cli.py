@@ -1,9 +1,11 @@
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import typer
 
+from stopout import terminal
 from stopout.cli import build
 from tests.kit.kafka import STOPOUT
 
@@ -65,3 +67,12 @@ def test_a_mistake_gets_one_line(arguments, cause, tmp_path):
     (line,) = done.stderr.splitlines()
     assert done.returncode > 0
     assert cause in line
+
+
+def test_long_work_shows_a_line_now_and_then_where_there_is_no_terminal(monkeypatch, capsys):
+    clock = [0]
+    monkeypatch.setattr("stopout.terminal.time", SimpleNamespace(monotonic=lambda: clock[0]))
+    with terminal.progress("Starting") as report:
+        for clock[0] in range(0, 100, 10):
+            report("Fitting", clock[0] / 100)
+    assert capsys.readouterr().err.splitlines() == ["Fitting: 40%", "Fitting: 80%"]

@@ -51,7 +51,7 @@ def test_getting_started_goes_from_a_log_to_alerts(broker, tmp_path):
     assert json.loads((tmp_path / "alerts.jsonl").read_text().splitlines()[0])["type"] == "raised"
     assert "<html" in (tmp_path / "report.html").read_text()
     assert "The highest rate that held" in shown
-    assert "hold no row for sim-0-17" in shown
+    assert "deleted the row of sim-0-17" in shown
     for name in ("worker1.log", "worker2.log"):
         assert json.loads((tmp_path / name).read_text().splitlines()[-1])["message"] == "stopped"
         assert (tmp_path / name).read_text().count("serving the model") == 2

@@ -93,7 +93,7 @@ def test_partitions_that_are_scored_together_keep_their_rows_and_messages_apart(
     assert found("rejected", "partition", "offset") == [
         (number, number, offset) for number in range(4) for offset in (0, 2 * number + 2)
     ]
-    assert {(r.partition(), r.key()) for r in app.records("changelog") if r.key() and r.value()} == {
+    assert {(r.partition(), r.key()) for r in app.records("changelog") if r.key()} == {
         (number, who.encode()) for number in range(1, 4) for who in ("ada", f"only-{number}")
     }
 

@@ -4,7 +4,7 @@ import sys
 import numpy as np
 import pytest
 
-from models.engine.catalog import BY_NAME, NAMES, PHASE_CODES, PHASE_COUNTS, RESTING_ON, WIDTH
+from models.engine.catalog import BY_NAME, NAMES, PHASE_CODES, PHASE_COUNTS, RESTING_ON, STORY, WIDTH
 from models.scoring import Drift
 from models.scoring.stack import CompiledStack
 
@@ -67,11 +67,12 @@ def test_any_layout_of_rows_is_taken_and_a_wrong_width_is_refused(trained, unsee
         trained.scorer.risk(features[:, 1:])
 
 
-def test_reasons_are_the_features_whose_usual_values_lower_the_score_most(trained, unseen):
+def test_reasons_are_the_features_whose_usual_values_lower_the_score_most_each_story_once(trained, unseen):
     known = trained.examples.features
     rows = unseen.features[np.argsort(trained.scorer.risk(unseen.features))[-3000::100]]
     names = [name for name in trained.bundle.features if name in NAMES]
     usual = np.nanquantile(known[:, [NAMES.index(name) for name in names]], 0.5, axis=0, method="lower")
+    restated = 0
     for row, reasons in zip(rows, trained.scorer.reasons(rows), strict=True):
         swapped = np.tile(row, (len(names), 1))
         for i, name in enumerate(names):
@@ -82,7 +83,12 @@ def test_reasons_are_the_features_whose_usual_values_lower_the_score_most(traine
             rises.pop("item", None)
         given = [code for code, _, _ in reasons if code != "phase_count"]
         assert len(reasons) == 3
-        assert given == sorted(rises, key=rises.get, reverse=True)[: len(given)]
+        strongest = {}
+        for name in sorted(rises, key=rises.get, reverse=True):
+            strongest.setdefault(STORY.get(name, name), name)
+        assert given == list(strongest.values())[: len(given)]
+        restated += sorted(rises, key=rises.get, reverse=True)[: len(given)] != given
+    assert restated and set(STORY) <= set(NAMES)
 
 
 def test_a_reason_carries_the_value_and_says_it(trained, unseen):
@@ -90,6 +96,7 @@ def test_a_reason_carries_the_value_and_says_it(trained, unseen):
     for row, reasons in zip(rows, trained.scorer.reasons(rows), strict=True):
         for code, value, sentence in reasons:
             assert "{" not in sentence and "None" not in sentence
+            assert " 1 seconds" not in sentence and " 1 submissions" not in sentence
             if code == "phase_count":
                 assert value in [0, *row[PHASE_COUNTS:]]
             elif field := BY_NAME[code].label_of:
