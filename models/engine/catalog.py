@@ -72,6 +72,11 @@ FEATURES = (
 )
 NAMES = tuple(feature.name for feature in FEATURES)
 BY_NAME = {feature.name: feature for feature in FEATURES}
+AT_ZERO = {
+    "session_seconds": "The session has only just begun.",
+    "visit_seconds": "The learner has only just started work.",
+    "earlier_sessions": "This is the learner's first session.",
+}
 YES_OR_NO = ("school_hours", "previous_break", "is_student")
 
 # The papers sum a one-hot phase. Phases are free text, so a feature row ends with the codes of the

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from models.bundle import Bundle
-from models.engine.catalog import BY_NAME, PHASE_CODES, PHASE_COUNTS, STORY, YES_OR_NO
+from models.engine.catalog import AT_ZERO, BY_NAME, PHASE_CODES, PHASE_COUNTS, STORY, YES_OR_NO
 from models.engine.columns import Floats
 from models.scoring.encoding import Encoding, column_of
 from models.scoring.stack import CompiledStack
@@ -74,5 +74,9 @@ class Scorer:
             value, label = counts.get(phase, 0.0), self.bundle.labels.get("phase", {}).get(phase)
         value = round(value, 2 if abs(value) < 10 else 0) + 0.0
         shown = ("yes" if value else "no") if name in YES_OR_NO else f"{value:,.12g}"
-        sentence = _PLURAL.sub(r"\1", feature.sentence) if value == 1 else feature.sentence
+        sentence = feature.sentence
+        if value == 0:
+            sentence = AT_ZERO.get(name, sentence)
+        elif value == 1:
+            sentence = _PLURAL.sub(r"\1", sentence)
         return name, value, sentence.format(shown, label=label)

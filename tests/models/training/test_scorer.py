@@ -96,7 +96,7 @@ def test_a_reason_carries_the_value_and_says_it(trained, unseen):
     for row, reasons in zip(rows, trained.scorer.reasons(rows), strict=True):
         for code, value, sentence in reasons:
             assert "{" not in sentence and "None" not in sentence
-            assert " 1 seconds" not in sentence and " 1 submissions" not in sentence
+            assert not any(odd in sentence for odd in (" 1 seconds", " 1 submissions", "for 0 seconds"))
             if code == "phase_count":
                 assert value in [0, *row[PHASE_COUNTS:]]
             elif field := BY_NAME[code].label_of:
