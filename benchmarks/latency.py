@@ -13,6 +13,8 @@ from statistics import median
 from benchmarks.harness import STOPOUT, Bench, note, table
 
 RATE = 10_000
+# On a slow machine the peer cannot keep up with RATE, and its latency would only measure its backlog.
+LOW_RATE = 3_000
 FLOOR = ("passthrough",)
 CONTENDERS = {
     "Stopout": STOPOUT,
@@ -40,10 +42,15 @@ def load(bench: Bench, contender: Sequence[str], rate: int, seconds: float) -> d
 
 
 def run(bench: Bench) -> None:
+    for rate in (RATE, LOW_RATE):
+        _compare(bench, rate)
+
+
+def _compare(bench: Bench, rate: int) -> None:
     runs, seconds = defaultdict(list), 2 if bench.quick else 8
     for _ in bench.rounds:
         for name, contender in CONTENDERS.items():
-            runs[name].append(load(bench, contender, RATE, seconds))
+            runs[name].append(load(bench, contender, rate, seconds))
             note(f"{name}: p99 {runs[name][-1]['p99_ms']} ms")
 
     def middle(name: str, field: str) -> float:
@@ -51,7 +58,7 @@ def run(bench: Bench) -> None:
 
     fields = "p50_ms", "p95_ms", "p99_ms", "max_ms", "generator_late_ms", "cpu_us"
     table(
-        f"Latency in ms at {RATE:,} events a second, for {seconds} s",
+        f"Latency in ms at {rate:,} events a second, for {seconds} s",
         ["Worker", "p50", "p95", "p99", "Max", "Sent late, p99", "CPU µs", "p99 against Stopout's"],
         [
             [
