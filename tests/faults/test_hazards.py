@@ -113,7 +113,7 @@ def slow_offset_lookups_in_recovery(trial):
     time.sleep(7)
     first.stop()
     trial.send(20_000, 400)
-    trial.start(slow_offsets=0.3)
+    trial.start(slow_offsets=1)  # long enough for Faust to lose the race on a slow machine too
 
 
 def an_error_in_the_agent(trial):
