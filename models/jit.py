@@ -11,8 +11,10 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import binding  # type: ignore[import-untyped]
 from numba.core import types
+from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.runtime.nrt import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -40,16 +42,27 @@ def _cache_folder() -> str:
     return ""
 
 
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        config: Any = numba.config
+        usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder()
+        try:
+            super().__init__(function)  # type: ignore[no-untyped-call]
+        finally:
+            config.CACHE_DIR = usual
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that compiling needs, SciPy too. Loading needs only the runtime."""
+        rtsys.initialize(context)  # type: ignore[no-untyped-call]
+        return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
+
+
 def compiled(function: Function) -> Function:
     """Compile a function that Python calls."""
-    config: Any = numba.config
-    usual, config.CACHE_DIR = config.CACHE_DIR, _cache_folder()
-    try:
-        return cast(
-            Function, numba.njit(cache=bool(_cache_folder()), nogil=True, error_model="numpy")(function)
-        )
-    finally:
-        config.CACHE_DIR = usual
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    if _cache_folder():
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 class _OnlyForLinking(JITCodeLibrary):

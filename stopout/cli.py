@@ -1,6 +1,9 @@
 """Gathers the verbs, and turns a user's mistake into one line."""
 
+import atexit
+import gc
 import importlib
+import os
 import pkgutil
 import sys
 from typing import Annotated, Any, NoReturn
@@ -49,6 +52,11 @@ def _options(
 
 def main() -> None:
     received = unwind_on_signals()
+    # The libraries bring many objects and no garbage. Searching them would take a quarter of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    # No verb multiplies matrices on several threads, and OpenBLAS's spin from the moment that it is loaded.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         status = build()(sys.argv[1:] or ["--help"], prog_name="stopout", standalone_mode=False)
         sys.exit(128 + received[0] if status and received else status or 0)

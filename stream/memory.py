@@ -10,7 +10,6 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def tune_memory() -> None:
     # Rows are plain bytes, so the collector has little to find, and would only pause the scoring.
     gc.freeze()
-    gc.set_threshold(50_000)
     if platform.libc_ver()[0] == "glibc":
         # It would hand each batch's buffers back to the kernel, and fault them in again for the next.
         libc = ctypes.CDLL(None)
