@@ -26,7 +26,8 @@ from models.engine.step import Prediction, Rules
 from models.schema.fields import Field
 from models.schema.table import SCHEMA, context_json, schema_of
 
-_SLICE = 250_000
+# The arrays of a larger slice would go back to the system, and be cleared anew for the next.
+_SLICE = 64_000
 
 
 class Run:
@@ -79,8 +80,6 @@ def label_codes(labels: pl.Series) -> Floats:
 
 
 def _end_to_end(column: pl.Series) -> tuple[Bytes, Ints]:
-    if column.null_count() == len(column):
-        return as_bytes(b""), np.zeros(len(column), np.int64)
     ends = column.str.len_bytes().fill_null(0).to_numpy().cumsum(dtype=np.int64)
     return as_bytes(column.str.join("").cast(pl.Binary).item()), ends
 
@@ -111,16 +110,22 @@ def _to_columns(frame: pl.DataFrame, own_fields: tuple[Field, ...]) -> tuple[lis
 def _numbers(columns: list[pl.Series], count: int) -> Floats:
     rows = np.empty((len(columns), count), np.float32)
     for row, column in zip(rows, columns, strict=True):
-        row[:] = label_codes(column) if column.dtype == pl.String else column.cast(pl.Float32).to_numpy()
+        if not column.count():
+            row[:] = np.nan
+        else:
+            row[:] = label_codes(column) if column.dtype == pl.String else column.cast(pl.Float32).to_numpy()
     return rows
 
 
 def _labels(columns: list[pl.Series]) -> tuple[Hashes, Bytes, Ints, Ints]:
     """Return the hashes, all the texts end to end, and where each starts and ends."""
-    parts = list(map(_end_to_end, columns))
-    bounds, offset = np.empty((2, len(columns), len(columns[0])), np.int64), 0
-    for starts, ends, (text, own_ends) in zip(*bounds, parts, strict=True):
-        np.add(own_ends, offset, out=ends)
-        starts[:1], starts[1:], offset = offset, ends[:-1], offset + len(text)
-    hashes = np.stack([hash_texts(*part) for part in parts])
-    return hashes, np.concatenate([text for text, _ in parts]), bounds[0], bounds[1]
+    shape, texts, offset = (len(columns), len(columns[0])), list[Bytes](), 0
+    hashes, starts, ends = np.zeros(shape, np.uint64), np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+    for row, column in enumerate(columns):
+        if column.count():  # the memory for a label that no event has is never touched
+            text, own_ends = _end_to_end(column)
+            hashes[row] = hash_texts(text, own_ends)
+            np.add(own_ends, offset, out=ends[row])
+            starts[row, 0], starts[row, 1:], offset = offset, ends[row, :-1], offset + len(text)
+            texts.append(text)
+    return hashes, np.concatenate(texts), starts, ends
