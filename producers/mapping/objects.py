@@ -34,21 +34,21 @@ def cut(texts: pl.Series, is_wanted: Callable[[str], bool] = lambda key: False) 
     A number keeps its digits, however many. An object or an array is its JSON behind the mark NESTED.
     """
     keys: dict[str, None] = {}
-    rows, broken, decode = [], [], _decoder(())
-    for number, text in enumerate(texts.fill_null("{}").to_list()):
+    rows, broken, each = list[bytes](), [], texts.fill_null("{}").to_list()
+    waiting = iter(each)
+    while len(rows) < len(each):
         try:
-            values = astuple(decode(text))
+            rows.extend(map(_CELL.join, map(astuple, map(_decoder(tuple(keys)), waiting))))
         except _BROKEN:  # or it only has a key that is new
             try:
-                found = _any_object(text)
+                found = _any_object(each[len(rows)])
             except _BROKEN:
                 found = {}
-                broken.append(number)
+                broken.append(len(rows))
             for key in found:
                 if len(keys) < MOST_KEYS or (len(keys) < 2 * MOST_KEYS and is_wanted(key)):
                     keys[key] = None
-            values, decode = tuple(found.get(key, b"") for key in keys), _decoder(tuple(keys))
-        rows.append(_CELL.join(values))
+            rows.append(_CELL.join(found.get(key, b"") for key in keys))
     is_broken = pl.repeat(False, len(texts), eager=True)
     return Cut(
         _columns(rows, list(keys)) if keys else [], is_broken.scatter(broken, True) if broken else is_broken
@@ -91,9 +91,8 @@ def _columns(rows: Sequence[bytes], keys: Sequence[str]) -> list[pl.Series]:
         null_values="null",
         schema={str(number): pl.String for number in range(len(keys))},
     )[1:]
-    cell = pl.all()
-    # The number 7.0 is the id 7.
-    cells = raw.select(cell.str.strip_suffix(".0").str.strip_prefix('"').str.strip_suffix('"')).get_columns()
+    # The number 7.0 is the id 7. A text that loses a quote of its own here has an escape, and is read anew.
+    cells = raw.select(pl.all().str.strip_suffix(".0").str.strip_chars('"')).get_columns()
     if any(mark in data for mark in (b"{", b"[", b"\\")):
         cells = [_exact(*pair) for pair in zip(cells, raw, strict=True)]
     return [column.alias(key) for key, column in zip(keys, cells, strict=True)]

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
+from operator import itemgetter
 
 import orjson
 import polars as pl
@@ -23,16 +24,17 @@ _FIELDS = pl.Schema({"row": pl.UInt32} | {name: SCHEMA[name] for name in Hashed.
 def translated(block: Block, standards: Standards, origin: Callable[[int], Origin]) -> Block:
     """Return a row for each event. The statements of one line are one message."""
     assert block.texts is not None
-    events, invalid, skipped = [], list(block.invalid), Counter(block.skipped)
-    rows = zip(range(len(block)), *block.places.get_columns(), block.texts, strict=True)
-    for line, members in groupby(rows, key=lambda row: row[1]):
+    events, invalid, kinds = [], list(block.invalid), []
+    rows = zip(range(len(block)), *map(list, (*block.places, block.texts)), strict=True)
+    for line, members in groupby(rows, key=itemgetter(1)):
         numbers, _, items, texts = zip(*members, strict=True)
         numbered = [(item or 0, _parsed(text)) for item, text in zip(items, texts, strict=True)]
         result = standards.translate(numbered, origin(line))
         events += [(numbers[place], *event) for place, event in result.events]
         invalid += [Invalid(line, None, cause, item=items[place]) for place, cause in result.errors]
-        skipped.update(result.skipped)
+        kinds += result.skipped
     found = pl.DataFrame(events, schema=_FIELDS, orient="row")
+    skipped = block.skipped + Counter(kinds)
     # A statement's keys are not for the user to map one by one, so they do not count as ignored columns.
     block = replace(block, columns=[], outer=[*block.columns, *block.outer], invalid=invalid, skipped=skipped)
     return replace(block.take(found["row"]), fields=found.drop("row").to_dict())

@@ -66,7 +66,7 @@ def _usual(text: pl.Series, habits: Habits, zone: str | None) -> Parsed:
     if not layout:
         return Parsed(nothing(text, pl.Int64))
     between, fraction, suffix = layout.groups()
-    pattern = f"%Y-%m-%d{between}%H:%M:%S{f'%.{len(fraction)}f' if fraction else ''}{suffix}"
+    pattern = f"%Y-%m-%d{between}%H:%M:%S{f'.%{len(fraction)}f' if fraction else ''}{suffix}"
     moments = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False).dt.epoch("us") // 1000
     # Polars would also take 20-03-01 for a day in the year 20.
     moments = moments.set(text.str.len_bytes() != len(text[0]), None)

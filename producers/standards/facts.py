@@ -21,7 +21,7 @@ class Malformed(Exception):
     """The message gives the cause, and never a value, which might name a learner."""
 
 
-@dataclass
+@dataclass(slots=True)
 class Fact:
     learner: str
     id: str | None

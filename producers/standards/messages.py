@@ -1,8 +1,6 @@
 """Turns one message of either standard, with any number of statements, into events in their order."""
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -37,13 +35,12 @@ class Hashed(NamedTuple):
     retries: int | None
 
 
-@dataclass
-class Translation:
+class Translation(NamedTuple):
     """Each event and each error comes with the place of its statement among those given."""
 
-    events: list[tuple[int, Hashed]] = field(default_factory=list)
-    errors: list[tuple[int, str]] = field(default_factory=list)  # they name nobody
-    skipped: Counter[str] = field(default_factory=Counter)  # by kind
+    events: list[tuple[int, Hashed]]
+    errors: list[tuple[int, str]]  # they name nobody
+    skipped: list[str]  # the kind of each
 
 
 class Standards:
@@ -55,32 +52,34 @@ class Standards:
 
     def translate(self, statements: Sequence[tuple[int, Any]], origin: Origin) -> Translation:
         """Read the statements of one message. Each comes with its number in that message, from 0."""
-        result, groups = Translation(), []
-        entities = caliper.described(item for _, item in statements if _is_caliper(item))
+        errors, skipped, groups, entities = [], [], [], None
         for place, (number, item) in enumerate(statements):
             try:
-                if not _is_xapi(item) and not _is_caliper(item):
+                if _is_xapi(item):
+                    found = xapi.facts(item)
+                elif _is_caliper(item):
+                    if entities is None:
+                        entities = caliper.described(each for _, each in statements if _is_caliper(each))
+                    found = caliper.facts(item, entities)
+                else:
                     raise Malformed("it is neither an xAPI statement nor a Caliper event")
-                found = xapi.facts(item) if _is_xapi(item) else caliper.facts(item, entities)
                 groups.append(self._settled(found, place, f"{origin.source}\0{number + 1}", origin.time_ms))
             except Skipped as kind:
-                result.skipped[str(kind)] += 1
+                skipped.append(str(kind))
             except Malformed as cause:
-                result.errors.append((place, f"is malformed: {cause}"))
-        # An end may go by several names. Where the message has its answers too, they show which is right.
-        answered = {(fact.learner, fact.session) for each in groups for fact in each if not fact.outcome}
-        facts = []
-        for each in groups:
-            facts += [fact for fact in each if (fact.learner, fact.session) in answered] or each
-        result.events = [(fact.place, self._hashed(fact)) for fact in _in_order(facts)]
-        return result
+                errors.append((place, f"is malformed: {cause}"))
+        facts = groups[0] if len(groups) == 1 == len(groups[0]) else _in_order(_rightly_named(groups))
+        return Translation([(fact.place, self._hashed(fact)) for fact in facts], errors, skipped)
 
     def _settled(self, facts: list[Fact], place: int, seed: str, time_ms: int | None) -> list[Fact]:
         """Give each fact an id, and a time or a session where that can be done."""
         for index, fact in enumerate(facts):
             # What the statement says goes in too, since another file or a new topic has the same places.
-            made = f"{seed}\0{fact.time}\0{fact.session}\0{fact.item}\0{fact.correct}"
-            fact.place, fact.id = place, (self._resends.first_id(fact) or made) + "\0" * index
+            id_ = (
+                self._resends.first_id(fact)
+                or f"{seed}\0{fact.time}\0{fact.session}\0{fact.item}\0{fact.correct}"
+            )
+            fact.place, fact.id = place, id_ + "\0" * index
             if not fact.time and time_ms is not None and MIN_EPOCH_MS <= time_ms <= MAX_EPOCH_MS:
                 fact.time = _EPOCH + timedelta(milliseconds=time_ms)
             if not fact.time:
@@ -110,6 +109,15 @@ def _is_caliper(item: Any) -> bool:
     if not isinstance(item, dict):
         return False
     return "@context" in item or ("action" in item and "actor" in item) or item.keys() >= {"id", "type"}
+
+
+def _rightly_named(groups: list[list[Fact]]) -> list[Fact]:
+    """An end may go by several names. Where the message has its answers too, they show which is right."""
+    answered = {(fact.learner, fact.session) for each in groups for fact in each if not fact.outcome}
+    facts = []
+    for each in groups:
+        facts += [fact for fact in each if (fact.learner, fact.session) in answered] or each
+    return facts
 
 
 def _in_order(facts: list[Fact]) -> list[Fact]:
