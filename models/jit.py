@@ -53,7 +53,7 @@ class _Cache(FunctionCache):
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """Numba would first import all that compiling needs, SciPy too. Loading needs only the runtime."""
-        rtsys.initialize(context)  # type: ignore[no-untyped-call]
+        rtsys.initialize(context)
         return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
 
 
