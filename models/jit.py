@@ -57,12 +57,17 @@ class _Cache(FunctionCache):
         return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, **options: Any) -> Function:
     """Compile a function that Python calls."""
-    dispatcher: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if _cache_folder():
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
+
+
+def in_place(function: Function) -> Function:
+    """Do as `compiled` for a function that allocates nothing. It then need not count references."""
+    return compiled(function, _nrt=False)
 
 
 class _OnlyForLinking(JITCodeLibrary):

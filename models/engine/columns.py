@@ -1,9 +1,9 @@
 """A batch of events as arrays, which is how the compiled engine reads them."""
 
+import io
 import math
 from collections import namedtuple
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,6 +102,7 @@ def end_to_end(parts: Sequence[bytes]) -> tuple[Bytes, Ints]:
 
 def cut_apart(joined: Bytes, ends: Ints) -> list[bytes]:
     """Undo `end_to_end`."""
-    bounds = [0, *ends.tolist()]
-    data = joined[: bounds[-1]].tobytes()
-    return [data[start:end] for start, end in pairwise(bounds)]
+    sizes = ends.copy()
+    sizes[1:] -= ends[:-1]
+    data = io.BytesIO(joined[: sizes.sum()].tobytes())
+    return list(map(data.read, sizes.tolist()))

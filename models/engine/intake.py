@@ -12,7 +12,7 @@ from models.engine import columns as c
 from models.engine.cells import NOTHING, REAL, TEXT, WHOLE, as_real, lay_out, read, write_label
 from models.engine.columns import LABEL, LABELS, NO_TIME, VALUES, Bytes, Columns, Floats, Ints
 from models.engine.text import MOST_ESCAPED, QUOTE, write_byte, write_escaped, write_integer
-from models.jit import compiled, inner
+from models.jit import in_place, inner
 from models.schema.events import MAX_CONTEXT_BYTES, MAX_EPOCH_MS, MIN_EPOCH_MS, Event
 from models.schema.fields import EVENT_FIELDS, REQUIRED, Field
 
@@ -98,7 +98,7 @@ def as_cells(events: Sequence[Event]) -> bytes:
         return lay_out(list(map(astuple, events)))
 
 
-@compiled
+@in_place
 def _fill(keys: Bytes, cells: Bytes, plan: Ints, out: Columns, verdicts: Bytes) -> int:
     """Return how much of `out.texts` was used."""
     at = key_end = written = 0

@@ -9,7 +9,7 @@ from models.engine.columns import NO_TIME, Bytes, Columns, Ints
 from models.engine.notices import Outbox, publish
 from models.engine.row import Row, pack, unpack
 from models.engine.step import Rules, Steps
-from models.jit import compiled
+from models.jit import compiled, in_place
 
 ERASURE_BUCKETS = 4096
 KEPT, CHANGED, EXPIRED = range(3)
@@ -36,7 +36,7 @@ def count_erasures(
         erasure_count[i] = erasure_counts[bucket]
 
 
-@compiled
+@in_place
 def run(
     stored: Bytes,
     ends: Ints,
@@ -72,7 +72,7 @@ def run(
         start, packed_ends[index] = ends[index], written
 
 
-@compiled
+@in_place
 def sweep(
     stored: Bytes,
     ends: Ints,

@@ -11,7 +11,7 @@ from models.engine.catalog import PHASE_CODES, PHASE_COUNTS, Catalog, catalog
 from models.engine.columns import Floats, Ints
 from models.engine.features import F
 from models.engine.features.setting import MAX_PHASES
-from models.jit import compiled, inner
+from models.jit import in_place, inner
 
 _FORMS = get_args(Form)
 PLAIN, LOG, MISSING, IS, RATE, COUNT, PROGRESS = range(7)
@@ -53,7 +53,7 @@ class Encoding:
         return out
 
 
-@compiled
+@in_place
 def _encode(
     features: Floats, plan: Ints, scales: Floats, codes: Floats, rates: Floats, scaled: bool, out: Floats
 ) -> None:

@@ -12,7 +12,7 @@ from models.engine.columns import LABEL, NO_TIME, Bytes, Columns, Ints, as_bytes
 from models.engine.notices import SCORE
 from models.engine.step import Steps
 from models.engine.text import HEX_DIGITS, QUOTE, copy, write_byte, write_digits, write_escaped, write_integer
-from models.jit import compiled, inner
+from models.jit import in_place, inner
 from models.schema.messages import Score
 from models.scoring.stamps import MILLION, id_tail, write_moment
 
@@ -27,7 +27,7 @@ _WORDS, _WORD_STARTS = as_bytes(b"".join(_PIECES)), np.array([0, *accumulate(map
 MOST_BYTES = len(_WORDS) + 34 * _COUNT
 
 
-@compiled
+@in_place
 def write_scores(
     events: Columns, steps: Steps, scored: Ints, numbers: Ints, model: Bytes, out: Bytes, ends: Ints
 ) -> None:
