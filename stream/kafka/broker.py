@@ -25,6 +25,8 @@ from stream.kafka.tokens import TokenError, Tokens
 PATIENCE_S = 120
 # Event Hubs, like many load balancers, silently drops a connection that was idle for 240 seconds.
 _IDLE_MS = 180_000
+# A verb that is told to end is told again after this long.
+_CLEAN_UP_S = 5
 _WRONG_NAME = 62, 64  # OpenSSL's codes for a host's name and for an address
 
 T = TypeVar("T")
@@ -147,11 +149,22 @@ class Broker:
 
         try:
             with asyncio.Runner(loop_factory=_new_loop) as runner:
-                return runner.run(checked())
+                return runner.run(_surely_cancellable(checked()))
         except (KafkaError, TimeoutError) as error:
             raise StopoutError(f"Kafka at {self.address} failed: {error!r}") from None
         finally:
             work.close()
+
+
+async def _surely_cancellable(work: Coroutine[Any, Any, T]) -> T:
+    """Ctrl-C cancels once, and aiokafka swallows a cancellation that comes while it closes a client."""
+    task = asyncio.create_task(work)
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        while task.cancel():
+            await asyncio.wait([task], timeout=_CLEAN_UP_S)
+        raise
 
 
 def _new_loop() -> asyncio.AbstractEventLoop:

@@ -1,7 +1,9 @@
 """The Kafka client as every verb uses it."""
 
 import asyncio
+import contextlib
 import random
+import signal
 
 import pytest
 from aiokafka.errors import KafkaConnectionError
@@ -26,6 +28,20 @@ def test_a_reader_that_is_closed_at_once_does_not_cancel_its_caller(app):
         return "finished"
 
     assert Broker(app.broker).run(open_and_close()) == "finished"
+
+
+@pytest.mark.parametrize("goes_on_s", [0, 3600])
+def test_ctrl_c_ends_work_that_swallows_its_cancellation(app, monkeypatch, goes_on_s):
+    monkeypatch.setattr("stream.kafka.broker._CLEAN_UP_S", 0.1)
+
+    async def deaf():
+        signal.raise_signal(signal.SIGINT)
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.sleep(3600)
+        await asyncio.sleep(goes_on_s)
+
+    with pytest.raises(KeyboardInterrupt):
+        Broker(app.broker).run(deaf())
 
 
 def test_a_request_on_a_connection_that_has_just_died_gets_kafkas_own_error(app):
