@@ -12,7 +12,7 @@ unit: .venv/dev
 	$(BIN)/pytest --unit -n 2 --dist loadfile
 
 test: .venv/dev
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 5 --dist loadfile --no-loadscope-reorder
 
 faults: .venv/dev
 	$(BIN)/pytest tests/faults --full -n 6 --dist worksteal -rP --show-capture=log

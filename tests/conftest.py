@@ -2,7 +2,10 @@ import contextlib
 import fcntl
 import os
 import subprocess
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import pytest
 
@@ -21,11 +24,15 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    """The fault suite's processes share one broker, which leaves more of the machine to the faults."""
-    if config.getoption("--full") and "TEST_BROKER" not in os.environ and not why_unavailable():
+    """The processes of a parallel run share one broker, one model, and the code that is compiled for it."""
+    if config.getoption("numprocesses") and not config.getoption("--unit") and not why_unavailable():
         stack = contextlib.ExitStack()
         config.add_cleanup(stack.close)
-        os.environ["TEST_BROKER"] = stack.enter_context(local_cluster()).address
+        folder = Path(os.environ.setdefault("TEST_FILES", stack.enter_context(TemporaryDirectory())))
+        with ThreadPoolExecutor() as pool:
+            trained = pool.submit(small_model, folder)
+            os.environ["TEST_BROKER"] = stack.enter_context(any_broker())
+        trained.result()
 
 
 def pytest_collection_modifyitems(config, items):
@@ -37,6 +44,9 @@ def pytest_collection_modifyitems(config, items):
             for item in items
             if not item.get_closest_marker("slow") and BROKERS.isdisjoint(item.fixturenames)
         ]
+    # The files with the most tests on a broker go first, so that the quick ones fill the end.
+    on_a_broker = Counter(item.path for item in items if not BROKERS.isdisjoint(item.fixturenames))
+    items.sort(key=lambda item: -on_a_broker[item.path])
 
 
 def docker_answers():
@@ -47,50 +57,63 @@ def docker_answers():
     return False
 
 
-@pytest.fixture(scope="session")
-def broker():
-    """The address of a real Apache Kafka: in a container where Docker runs, or else from jars.
+@contextlib.contextmanager
+def any_broker():
+    """Yield the address of a real Apache Kafka: in a container where Docker runs, or else from jars.
 
     TEST_BROKER names one that is running already, as from `make kafka`, which spares each run its start.
     """
     if address := os.environ.get("TEST_BROKER"):
         yield address
-        return
-    if not docker_answers():
+    elif docker_answers():
+        container, address = kafka_container()
+        with container:
+            yield address
+    else:
         with local_cluster() as cluster:
             yield cluster.address
-        return
 
-    container, address = kafka_container()
-    with container:
+
+def made_once(path, *arguments):
+    """Run a verb that writes a file, unless another process has done so."""
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not path.exists():
+            subprocess.run([*STOPOUT, *arguments, "-o", path], check=True, stdout=subprocess.DEVNULL)
+    return path
+
+
+def small_log(folder):
+    return made_once(folder / "log.parquet", "simulate", "--learners", "150", "--seed", "1")
+
+
+def small_model(folder):
+    return made_once(folder / "model.stopout", "train", small_log(folder))
+
+
+@pytest.fixture(scope="session")
+def broker():
+    with any_broker() as address:
         yield address
 
 
 @pytest.fixture(scope="session")
-def made_once(tmp_path_factory):
-    """Runs a verb that writes a file, once for all of a run's processes, or for all runs in TEST_FILES."""
+def shared_folder(tmp_path_factory):
+    """All of a run's processes share it, and so do all runs with the same TEST_FILES."""
     folder = tmp_path_factory.getbasetemp()
-    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
-    folder = Path(os.environ.get("TEST_FILES", folder))
-
-    def make(name, *arguments):
-        with (folder / f"{name}.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            if not (folder / name).exists():
-                subprocess.run([*STOPOUT, *arguments, "-o", folder / name], check=True)
-        return folder / name
-
-    return make
+    return Path(
+        os.environ.get("TEST_FILES", folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder)
+    )
 
 
 @pytest.fixture(scope="session")
-def simulated(made_once):
-    return made_once("log.parquet", "simulate", "--learners", "150", "--seed", "1")
+def simulated(shared_folder):
+    return small_log(shared_folder)
 
 
 @pytest.fixture(scope="session")
-def model(made_once, simulated):
-    return made_once("model.stopout", "train", simulated)
+def model(shared_folder):
+    return small_model(shared_folder)
 
 
 @pytest.fixture
