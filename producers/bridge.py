@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-import orjson
 from aiokafka import TopicPartition
 
 from models.errors import StopoutError
@@ -109,7 +108,10 @@ def _outgoing(event: dict[str, Any]) -> Outgoing:
         time = msgspec.convert(time, datetime).timestamp() * 1000
     closes = event.get("type") == "session_end" or bool(event.get("completed"))
     return Outgoing(
-        str(event["learner_id"]).encode(), orjson.dumps(event), None if time is None else round(time), closes
+        str(event["learner_id"]).encode(),
+        msgspec.json.encode(event),
+        None if time is None else round(time),
+        closes,
     )
 
 

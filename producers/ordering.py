@@ -5,6 +5,7 @@ only a rough order, since a whole batch shares one, so the events' own times dec
 """
 
 import time
+from bisect import insort
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -35,23 +36,37 @@ class Converted(NamedTuple):
     rejected: int = 0  # A record may be a batch, and this many of its members were invalid.
 
 
+# When an event happened, and whether it closes its session. Of two at one time, that one is the later.
+_Moment = tuple[int, bool]
+
+
+class _Waiting(NamedTuple):
+    timestamp: int
+    due: float
+    size: int
+    moments: list[tuple[bytes, _Moment]]  # with their learners
+    converted: Converted
+
+
 class Merger:
     """Each partition keeps its own order, so that one offset for each says what has been passed on."""
 
     def __init__(self, partitions: int) -> None:
         self._settle_s = _SETTLE_S if partitions > 1 else 0
         self._lookahead = min(_LOOKAHEAD_BYTES, _ALL_LOOKAHEAD_BYTES // partitions)
-        self._queues: list[deque[tuple[float, Converted]]] = [deque() for _ in range(partitions)]
+        self._queues: list[deque[_Waiting]] = [deque() for _ in range(partitions)]
         self._bytes = [0] * partitions
         # These are the moments of the waiting events, by learner and then by partition.
-        self._moments = defaultdict[bytes, dict[int, deque[tuple[int, bool]]]](dict)
+        self._moments = defaultdict[bytes, dict[int, deque[_Moment]]](dict)
 
     def add(self, partition: int, converted: Iterable[Converted]) -> None:
         due = time.monotonic() + self._settle_s
         for each in converted:
-            self._queues[partition].append((due, each))
-            self._bytes[partition] += _size(each)
-            for learner, moment in _moments(each):
+            timestamp, size = each.record.timestamp, len(each.record.value or b"") + _OVERHEAD_BYTES
+            moments = [(event.learner, (event.time_ms or timestamp, event.closes)) for event in each.events]
+            self._queues[partition].append(_Waiting(timestamp, due, size, moments, each))
+            self._bytes[partition] += size
+            for learner, moment in moments:
                 self._moments[learner].setdefault(partition, deque()).append(moment)
 
     def is_full(self, partition: int) -> bool:
@@ -60,28 +75,35 @@ class Merger:
     def release(self, unread: Sequence[int]) -> Iterator[tuple[int, Converted]]:
         """Yield records with their partitions, until the next might be one that is still `unread` there."""
         now, queues = time.monotonic(), self._queues
-        while all(self._bytes[partition] >= self._lookahead for partition in unread):
-            heads = sorted((queue[0][1].record.timestamp, n) for n, queue in enumerate(queues) if queue)
-            if not heads:
-                return
+        if any(self._bytes[partition] < self._lookahead for partition in unread):
+            return
+        heads = sorted((queue[0].timestamp, n) for n, queue in enumerate(queues) if queue)
+        while heads:
             # A wrong clock can make every head wait for another. Then the timestamps decide.
-            partition = next((n for _, n in heads if not self._must_wait(n)), heads[0][1])
-            if queues[partition][0][0] > now:
+            head = next(filter(self._may_go, heads), heads[0])
+            queue = queues[partition := head[1]]
+            if queue[0].due > now:
                 return
             yield partition, self._pop(partition)
+            if self._bytes[partition] < self._lookahead and partition in unread:
+                return
+            heads.remove(head)
+            if queue:
+                insort(heads, (queue[0].timestamp, partition))
 
-    def _must_wait(self, partition: int) -> bool:
-        """Say whether another partition holds an earlier event of a learner of this one's first record."""
-        return any(
-            other != partition and waiting[0] < moment
-            for learner, moment in _moments(self._queues[partition][0][1])
-            for other, waiting in self._moments[learner].items()
-        )
+    def _may_go(self, head: tuple[int, int]) -> bool:
+        """Say whether no other partition holds an earlier event of a learner of this one's first record."""
+        _, partition = head
+        for learner, moment in self._queues[partition][0].moments:
+            for other, waiting in self._moments[learner].items():
+                if other != partition and waiting[0] < moment:
+                    return False
+        return True
 
     def _pop(self, partition: int) -> Converted:
-        _, converted = self._queues[partition].popleft()
-        self._bytes[partition] -= _size(converted)
-        for learner, _ in _moments(converted):
+        _, _, size, moments, converted = self._queues[partition].popleft()
+        self._bytes[partition] -= size
+        for learner, _ in moments:
             places = self._moments[learner]
             places[partition].popleft()
             if not places[partition]:
@@ -89,13 +111,3 @@ class Merger:
             if not places:
                 del self._moments[learner]
         return converted
-
-
-def _moments(converted: Converted) -> list[tuple[bytes, tuple[int, bool]]]:
-    """Of two events of the same time, the one that closes the session is the later."""
-    fallback = converted.record.timestamp
-    return [(event.learner, (event.time_ms or fallback, event.closes)) for event in converted.events]
-
-
-def _size(converted: Converted) -> int:
-    return len(converted.record.value or b"") + _OVERHEAD_BYTES

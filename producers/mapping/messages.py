@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+import msgspec
 import orjson
 import polars as pl
 
@@ -88,18 +89,18 @@ class Translator:
             except orjson.JSONDecodeError:
                 value = None
             items = value if isinstance(value, list) else [value]
-            if not all(type(item) is dict and _is_plain(tuple(item)) for item in items):
-                left.add(number)
-                continue
             for index, item in enumerate(items):
-                if _unknown(tuple(item)):
+                if type(item) is not dict or not _is_plain(names := tuple(item)):
+                    left.add(number)
+                    break
+                if _unknown(names):
                     item = {name: item[name] for name in item if name in _FIELDS} | self._others(item)
                 if self._date_on_arrival and item.get("time") is None:
                     item["time"] = message.timestamp_ms
                 found.append(Accepted(number, index, item))
         if found:
             keys = [str(each.event["learner_id"]).encode() for each in found]
-            refusals = decode(keys, [_dumped(each.event) for each in found])[1]
+            refusals = decode(keys, [_dumped(each.event) for each in found], columns_only=True)[1]
             left |= {found[place].message for place in refusals}
         done.events += [each for each in found if each.message not in left] if left else found
         return sorted(left)
@@ -195,8 +196,8 @@ def _is_plain(keys: tuple[str, ...]) -> bool:
 
 def _dumped(event: dict[str, Any]) -> bytes:
     try:
-        return orjson.dumps(event)
-    except orjson.JSONEncodeError:  # it is nested too deeply
+        return msgspec.json.encode(event)  # orjson's results take 4 KB each, however short they are
+    except RecursionError:
         return b""
 
 

@@ -25,11 +25,13 @@ def command(
     from producers.bridge import bridge
     from stopout import terminal
     from stream.kafka.topics import Topics
+    from stream.memory import tune_memory
     from stream.monitoring.logs import start_logging
     from stream.monitoring.vitals import stop_on_signal
 
     broker, topics, options, schemas = kafka.connect(), Topics(app), flags.options(), registry.connect()
     start_logging()
+    tune_memory()
 
     async def run() -> Counter[str]:
         return await bridge(broker, source, topics, options, schemas, stop_on_signal())

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import orjson
+from msgspec.json import encode
 
 from models.schema.decode import decode
 from producers.partitioners import partitions_for
@@ -37,7 +37,7 @@ class Batch:
     def _reject_oversized(self) -> None:
         """A token's context can take an event past a limit."""
         events = [event for _, event in self._events]
-        refusals = decode(list(map(key_of, events)), list(map(orjson.dumps, events)))[1] if events else {}
+        refusals = decode(list(map(key_of, events)), list(map(encode, events)))[1] if events else {}
         self._rejected += [
             BadRecord(self._events[place][0], None, each.reason) for place, each in refusals.items()
         ]
@@ -53,7 +53,7 @@ class Batch:
     def records(self, partitions: int, membership: Membership) -> list[Addressed]:
         records, keys = [], [key_of(event) for _, event in self._events]
         for (_, event), key, usual in zip(self._events, keys, partitions_for(keys, partitions), strict=True):
-            value = orjson.dumps(event)
+            value = encode(event)
             if event.get("type") == "erase":
                 # Producers differ in how they choose a partition, so the learner's row could be on any.
                 records += [Addressed(number, key, value) for number in range(partitions)]
