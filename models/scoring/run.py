@@ -25,6 +25,7 @@ from models.engine.intake import own_codes
 from models.engine.step import Prediction, Rules
 from models.schema.fields import Field
 from models.schema.table import SCHEMA, context_json, schema_of
+from models.scoring.log_end import LogEnd
 
 # The arrays of a larger slice would go back to the system, and be cleared anew for the next.
 _SLICE = 64_000
@@ -33,8 +34,12 @@ _SLICE = 64_000
 class Run:
     def __init__(self, rules: Rules, now_ms: int = 0, own_fields: tuple[Field, ...] = ()) -> None:
         self.rows: dict[bytes, bytes] = {}
-        self.end = NO_TIME  # the latest credible time so far
-        self._engine, self._rules, self._now, self._own_fields = Engine(), rules, now_ms, own_fields
+        self._engine, self._rules, self._own_fields = Engine(), rules, own_fields
+        self._end = LogEnd(now_ms, rules.idle_ms)
+
+    @property
+    def end(self) -> int:
+        return self._end.time
 
     def over(
         self,
@@ -51,7 +56,7 @@ class Run:
                 segment = self._engine.segment(self.rows)
                 result = process([segment], learners, events, self._rules, predict, features=features)
                 store(self.rows, result.rows())
-                self.end = max(self.end, self._latest(events))
+                self._end.add(events)
                 yield frame, events, result
 
     def finish(self, *, everything: bool = False) -> Iterator[Notices]:
@@ -63,15 +68,6 @@ class Run:
             swept = self._engine.sweep(self.rows, learners, self.end - self._rules.idle_ms, overdue_at)
             self.rows |= swept.rows
             yield swept.notices
-
-    def _latest(self, events: Columns) -> int:
-        """A future time, or one that its learner's next event takes back, must end nobody's session."""
-        credible = (events.time <= self._now) & (events.kind != KINDS["erase", None])
-        if (np.diff(events.time) < -self._rules.idle_ms).any():
-            times = pl.DataFrame({"time": events.time, "learner": events.learner})
-            following = times.select(pl.col("time").replace(NO_TIME, None).shift(-1).over("learner"))["time"]
-            credible &= (following >= times["time"] - self._rules.idle_ms).fill_null(True).to_numpy()
-        return int(events.time.max(initial=NO_TIME, where=credible))
 
 
 def label_codes(labels: pl.Series) -> Floats:
