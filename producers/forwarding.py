@@ -11,8 +11,9 @@ from aiokafka import TopicPartition
 
 from models.errors import StopoutError
 from producers.ordering import Converted, Merger
-from producers.partitioners import partitions_for
+from producers.partitioners import Partitioner, partitions_for
 from producers.relay import Relay, relay
+from producers.survey.partitioner import partitioner_in_use
 from stream.faustfix.consumer import Consumer
 from stream.faustfix.records import Record
 from stream.kafka.broker import Broker
@@ -36,6 +37,7 @@ async def forward(
         raise StopoutError(f"--from must name a topic of the platform's, and {source} is the app's own")
     await partitions_of(broker, source)
     targets = await prepare(broker, topics)
+    partitioner = await partitioner_in_use(broker, topics)
     async with relay(broker, topics, f"bridge.{source}") as out:
         while not stop.is_set():
             sources = await partitions_of(broker, source)
@@ -52,7 +54,7 @@ async def forward(
                         while not stop.is_set() and (
                             ready := list(islice(merger.release(unread), _RECORDS_AT_ONCE))
                         ):
-                            counts.update(await _commit(out, topics, targets, source, ready))
+                            counts.update(await _commit(out, topics, targets, partitioner, source, ready))
                     log.info("so far: %s", dict(counts))
 
 
@@ -70,11 +72,17 @@ async def _read(
 
 
 async def _commit(
-    out: Relay, topics: Topics, targets: int, source: str, ready: Sequence[tuple[int, Converted]]
+    out: Relay,
+    topics: Topics,
+    targets: int,
+    partitioner: Partitioner,
+    source: str,
+    ready: Sequence[tuple[int, Converted]],
 ) -> dict[str, int]:
     outbox = defaultdict[tuple[str, int], list[tuple[bytes | None, bytes | None]]](list)
     events = [event for _, converted in ready for event in converted.events]
-    for event, number in zip(events, partitions_for([each.learner for each in events], targets), strict=True):
+    numbers = partitions_for([each.learner for each in events], targets, partitioner)
+    for event, number in zip(events, numbers, strict=True):
         outbox[topics.events, number].append((event.learner, event.value))
     rejections = [(number, converted.rejection) for number, converted in ready if converted.rejection]
     for number, rejection in rejections:

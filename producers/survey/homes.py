@@ -37,9 +37,8 @@ class Homes:
         homes = [self.seen[key] for key in keys]
 
         def fits(partitioner: Partitioner) -> bool:
-            return sum(map(eq, partitions_for(keys, self.partitions, partitioner), homes)) >= _FITS * len(
-                keys
-            )
+            agreeing = sum(map(eq, partitions_for(keys, self.partitions, partitioner), homes))
+            return agreeing >= _FITS * len(keys)
 
         return list(filter(fits, USUAL)) or (["fnv1a"] if fits("fnv1a") else [])
 

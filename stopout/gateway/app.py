@@ -10,6 +10,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from producers.mapping.messages import Translator
+from producers.partitioners import Partitioner
 from stopout.gateway import limits, openapi
 from stopout.gateway.feed import Feed
 from stopout.gateway.guards import Guards
@@ -34,6 +35,7 @@ class Gateway:
         broker: Broker,
         topics: Topics,
         partitions: int,
+        partitioner: Partitioner,
         key: jwt.Key,
         origins: Collection[str],
         translator: Translator,
@@ -41,7 +43,9 @@ class Gateway:
         self.news, self.metrics, self._throttle = News(partitions), Metrics(topics.app), limits.Throttle()
         self.feed = Feed(broker, topics, self.news)
         # A board must say that it is out of date, and without Kafka it is.
-        self.outbox = Outbox(broker, topics.events, on_outage=self.news.audience.dismiss)
+        self.outbox = Outbox(
+            broker, topics.events, partitions, partitioner, on_outage=self.news.audience.dismiss
+        )
         self._intake = Intake(translator, self.outbox, self.news, self._throttle, self.metrics)
         self._guards = Guards(key, origins, self.metrics)
         self.metrics.gauge("ready", "1 while /readyz answers 200.", self.outbox.connected.is_set)

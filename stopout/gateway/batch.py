@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.json import encode
 
 from models.schema.decode import decode
-from producers.partitioners import partitions_for
+from producers.partitioners import Partitioner, partitions_for
 from stopout.gateway.outbox import Addressed
 from stopout.gateway.receipt import BadRecord, Receipt
 from stopout.gateway.recent.membership import Membership
@@ -50,16 +50,17 @@ class Batch:
                 return key_of(event), str(event["event_id"])
         return None
 
-    def records(self, partitions: int, membership: Membership) -> list[Addressed]:
+    def records(self, partitions: int, partitioner: Partitioner, membership: Membership) -> list[Addressed]:
         records, keys = [], [key_of(event) for _, event in self._events]
-        for (_, event), key, usual in zip(self._events, keys, partitions_for(keys, partitions), strict=True):
+        homes = partitions_for(keys, partitions, partitioner)
+        for (_, event), key, home in zip(self._events, keys, homes, strict=True):
             value = encode(event)
             if event.get("type") == "erase":
                 # Producers differ in how they choose a partition, so the learner's row could be on any.
                 records += [Addressed(number, key, value) for number in range(partitions)]
             else:
                 membership.note(key, _context(event))  # now, since its score is some way off
-                records.append(Addressed(usual, key, value))
+                records.append(Addressed(home, key, value))
         return records
 
 

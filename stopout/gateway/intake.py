@@ -47,7 +47,7 @@ class Intake:
         return response
 
     async def _send(self, batch: Batch) -> None:
-        if records := batch.records(len(self._news.alert_offsets), self._news.membership):
+        if records := batch.records(self._outbox.partitions, self._outbox.partitioner, self._news.membership):
             await self._outbox.send(records)
         receipt = batch.receipt
         self._metrics.count_records(receipt.accepted, len(receipt.rejected), sum(receipt.skipped.values()))

@@ -11,6 +11,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
 
+from producers.partitioners import Partitioner
 from stopout.gateway import limits
 from stopout.gateway.refusal import Refusal
 from stream.kafka.broker import Broker
@@ -28,7 +29,15 @@ class Addressed(NamedTuple):
 
 
 class Outbox:
-    def __init__(self, broker: Broker, topic: str, on_outage: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        broker: Broker,
+        topic: str,
+        partitions: int,
+        partitioner: Partitioner,
+        on_outage: Callable[[], None],
+    ) -> None:
+        self.partitions, self.partitioner = partitions, partitioner
         self.connected = asyncio.Event()
         self._broker, self._topic, self._on_outage = broker, topic, on_outage
         self._waiting: dict[asyncio.Future[bool], Sequence[Addressed]] = {}  # by whether Kafka has them

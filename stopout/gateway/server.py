@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import resource
 import ssl
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -15,6 +16,7 @@ from yarl import URL
 
 from models.errors import StopoutError
 from producers.mapping.messages import Translator
+from producers.survey.partitioner import partitioner_in_use
 from stopout.gateway import limits
 from stopout.gateway.app import Gateway
 from stream.kafka.broker import Broker
@@ -62,7 +64,8 @@ async def serving(
     broker: Broker, topics: Topics, key: jwt.Key, translator: Translator, site: Site
 ) -> AsyncIterator[str]:
     """Yield the gateway's URL once it knows the last hour. If one of its parts fails, so does the caller."""
-    gateway = Gateway(broker, topics, await require(broker, topics.events), key, site.origins, translator)
+    partitions, partitioner = await require(broker, topics.events), await partitioner_in_use(broker, topics)
+    gateway = Gateway(broker, topics, partitions, partitioner, key, site.origins, translator)
     await gateway.feed.catch_up()
     runner = web.AppRunner(
         gateway.application(),
@@ -83,7 +86,6 @@ async def serving(
             server = await _listen(runner, site)
             stack.callback(server.close)
             gc.freeze()  # or each full collection would go through all the libraries, and delay requests
-            gc.set_threshold(10 * limits.BATCH_EVENTS)  # a batch is freed without the collector
             port = server.sockets[0].getsockname()[1]
             yield str(URL.build(scheme="https" if site.tls else "http", host=site.host, port=port))
     except ExceptionGroup as failures:
@@ -113,9 +115,7 @@ async def _listen(runner: web.AppRunner, site: Site) -> asyncio.Server:
 
 def _allow_open_files(count: int) -> None:
     """Many systems start a process with a limit of 1,024."""
-    with suppress(ImportError, ValueError, OSError):
-        import resource
-
+    with suppress(ValueError, OSError):
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 <= soft < count:
             resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

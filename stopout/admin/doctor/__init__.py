@@ -16,6 +16,7 @@ from stopout.admin.doctor.findings import Finding
 from stopout.admin.retention import granted, retention
 from stream.kafka.broker import Broker
 from stream.kafka.reading import members
+from stream.kafka.tails import latest
 from stream.kafka.topics import Topics, partition_counts
 
 # Someone is waiting for the answer, so an outage is reported and not waited out.
@@ -82,7 +83,7 @@ async def _checks(broker: Broker, topics: Topics, bundle: Bundle | None) -> Asyn
         yield workers.staffing(running or 0, counts[topics.events], topics.app)
         if running is not None:
             yield await workers.lag(broker, topics)
-        records = await traffic.latest(broker, topics.events, traffic.RECORDS)
+        records = await latest(broker, topics.events, traffic.RECORDS)
         sample = traffic.sample_of(records, bundle.own_fields if bundle else ())
         for finding in traffic.check(sample):
             yield finding

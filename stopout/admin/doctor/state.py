@@ -3,10 +3,10 @@
 from models.bundle import Bundle
 from producers.survey.tables import latest_markers
 from stopout.admin.doctor.findings import Finding
-from stopout.admin.doctor.traffic import latest
 from stopout.admin.retention import Retention, moment
 from stream.kafka.broker import Broker
 from stream.kafka.reading import partitions_of, reader, until
+from stream.kafka.tails import latest
 from stream.kafka.topics import Topics, partition_counts
 
 _TAIL = 20

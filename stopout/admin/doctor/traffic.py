@@ -11,10 +11,8 @@ from models.schema.decode import ENVELOPE, REGISTRY_PREFIX, Batch, Refusal, deco
 from models.schema.fields import EVENT_FIELDS, Field
 from stopout.admin.doctor.findings import Finding
 from stream.faustfix.records import Record, keys_and_values
-from stream.kafka.broker import Broker
-from stream.kafka.reading import partitions_of, reader, until
 
-RECORDS, _MOST_BYTES = 60_000, 64 * 2**20
+RECORDS = 60_000
 # A few bad records are a fact of life. Above this share, the producer is at fault.
 _TOLERATED = 0.01
 _WRAPPINGS = {REGISTRY_PREFIX: "a Schema Registry prefix", ENVELOPE: "a Kafka Connect or Debezium envelope"}
@@ -34,29 +32,6 @@ class Sample(NamedTuple):
     batch: Batch  # each partition's events in order
     arrivals: list[Arrival]  # without erasures, which are sent to every partition
     refusals: Counter[str]
-
-
-async def latest(broker: Broker, topic: str, count: int) -> dict[int, list[Record]]:
-    """Return about so many records, evenly from the ends of the partitions, or fewer if they are large."""
-    partitions, found = await partitions_of(broker, topic), defaultdict[int, list[Record]](list)
-    async with reader(broker, partitions) as consumer:
-        starts, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
-        while True:
-            found.clear()
-            for partition in partitions:
-                consumer.seek(
-                    partition, max(starts[partition], ends[partition] - count // len(partitions) - 1)
-                )
-            consumer.resume(*partitions)
-            size = 0
-            async for partition, records in until(consumer, ends):
-                found[partition.partition] += records
-                size += sum(len(record.value or b"") for record in records)
-                if size > _MOST_BYTES and count:
-                    break
-            else:
-                return found
-            count = min(sum(map(len, found.values())), count) // 2
 
 
 def sample_of(found: dict[int, list[Record]], own_fields: tuple[Field, ...] = ()) -> Sample:

@@ -11,10 +11,10 @@ from models.bundle import Bundle
 from models.engine.policy import ALERT_LIFE_MS
 from models.schema.messages import Score
 from stopout.admin.doctor.findings import Finding
-from stopout.admin.doctor.traffic import latest
 from stream.kafka.broker import Broker
 from stream.kafka.reading import held_back, partitions_of, progress, until
 from stream.kafka.sender import now_ms
+from stream.kafka.tails import latest
 from stream.kafka.topics import Topics
 
 _SLOW_MS, _TRANSACTION_S = 30_000, 2
