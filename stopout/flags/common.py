@@ -3,7 +3,9 @@
 import dataclasses
 import functools
 import inspect
+import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -12,6 +14,15 @@ import typer
 def json_option(about: str) -> object:
     # Typer would name the variable after the parameter, `as_json`.
     return typer.Option("--json", envvar="STOPOUT_JSON", show_envvar=False, help=about)
+
+
+def file_option(about: str) -> object:
+    return typer.Option(metavar="FILE", help=about, exists=True, dir_okay=False)
+
+
+def read_password(file: Path | None, variable: str) -> str | None:
+    """A password is never a flag's value, since every user of the machine could see that."""
+    return file.read_text("utf-8-sig", "replace").rstrip("\r\n") if file else os.environ.get(variable)
 
 
 Json = Annotated[bool, json_option("Print the result as one JSON object.")]
@@ -23,7 +34,7 @@ Horizon = Annotated[
 IDLE_MINUTES = typer.Option(min=1, max=7 * 24 * 60, help="A session that is quiet for longer is abandoned.")
 AlertRate = Annotated[
     float | None,
-    typer.Option(metavar="SHARE", help="Of sessions to alert. A model's default is its dropout rate."),
+    typer.Option(metavar="SHARE", help="Of sessions to alert. By default the dropout rate, at most 0.1."),
 ]
 
 

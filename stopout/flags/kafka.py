@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from models.errors import StopoutError
+from stopout.flags.common import file_option, read_password
 
 if TYPE_CHECKING:
     from stream.kafka.broker import Broker
@@ -35,10 +36,6 @@ class Mechanism(StrEnum):
     AWS_MSK_IAM = "AWS_MSK_IAM"
 
 
-def _file(about: str) -> object:
-    return typer.Option(help=about, exists=True, dir_okay=False)
-
-
 @dataclass(frozen=True)
 class KafkaFlags:
     broker: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Several with commas.")] = None
@@ -46,12 +43,12 @@ class KafkaFlags:
         bool | None,
         typer.Option(help="Encrypt and verify. A certificate or a login turns it on."),
     ] = None
-    tls_ca: Annotated[Path | None, _file("Trust this issuer, not the system's.")] = None
-    tls_cert: Annotated[Path | None, _file("A client certificate, for mutual TLS.")] = None
-    tls_key: Annotated[Path | None, _file("The client certificate's key.")] = None
+    tls_ca: Annotated[Path | None, file_option("Trust this issuer, not the system's.")] = None
+    tls_cert: Annotated[Path | None, file_option("A client certificate, for mutual TLS.")] = None
+    tls_key: Annotated[Path | None, file_option("The client certificate's key.")] = None
     sasl_mechanism: Annotated[Mechanism, typer.Option(case_sensitive=False)] = Mechanism.SCRAM_512
     sasl_username: Annotated[str | None, typer.Option(help="With OAUTHBEARER, the client's id.")] = None
-    sasl_password_file: Annotated[Path | None, _file("Or set STOPOUT_SASL_PASSWORD.")] = None
+    sasl_password_file: Annotated[Path | None, file_option("Or set STOPOUT_SASL_PASSWORD.")] = None
     sasl_token_url: Annotated[str | None, typer.Option(metavar="URL", help="For OAUTHBEARER.")] = None
     sasl_scope: Annotated[str | None, typer.Option(help="What the token is asked for.")] = None
     sasl_extension: Annotated[
@@ -62,9 +59,7 @@ class KafkaFlags:
     def connect(self) -> "Broker":
         from stream.kafka.broker import Broker
 
-        password = os.environ.get(PASSWORD)
-        if self.sasl_password_file:
-            password = self.sasl_password_file.read_text("utf-8-sig", "replace").rstrip("\r\n")
+        password = read_password(self.sasl_password_file, PASSWORD)
         if bool(password) != bool(self.sasl_username):
             raise StopoutError(
                 "SASL needs --sasl-username, and --sasl-password-file or STOPOUT_SASL_PASSWORD"

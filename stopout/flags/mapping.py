@@ -2,17 +2,17 @@
 
 import codecs
 import dataclasses
-import tomllib
 import zoneinfo
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, cast
 
 import typer
 
 from models.errors import StopoutError
 from stopout.flags.keys import HashKeyFile, load_key
+from stopout.flags.mapping_file import read_mapping_file
 
 if TYPE_CHECKING:
     from models.schema.fields import Field, Kind
@@ -97,7 +97,7 @@ class MappingFlags:
         """Return these flags, with those of the mapping file wherever the command line is silent."""
         if self.mapping is None:
             return self
-        saved, changes = _saved(self.mapping), dict[str, Any](mapping=None)
+        saved, changes = read_mapping_file(self.mapping, LogFlags), dict[str, Any](mapping=None)
         for flag in dataclasses.fields(self):
             given = getattr(self, flag.name)
             if flag.name in saved and flag.name in ("map", "feature"):
@@ -123,48 +123,6 @@ class LogFlags(MappingFlags):
         flags = self.merged()
         options = MappingFlags.options(flags, extra, own_fields)
         return dataclasses.replace(options, encoding=_encoding(flags.encoding or "utf-8"), sheet=flags.sheet)
-
-
-def _saved(path: Path) -> dict[str, Any]:
-    """Read a mapping file, whose keys are the names of the flags."""
-    import msgspec
-
-    try:
-        saved = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeError) as error:
-        raise StopoutError(f"{path} is not valid TOML: {error}") from None
-    saved = {key.replace("-", "_"): value for key, value in saved.items()}
-    types = get_type_hints(LogFlags) | {"hash_key_file": str}
-    del types["mapping"]
-    for key, value in saved.items():
-        flag = key.replace("_", "-")
-        if key not in types:
-            known = ", ".join(types).replace("_", "-")
-            raise StopoutError(
-                f"{path} has the key {flag!r}, which is no flag for reading. Those are {known}"
-            )
-        if key == "map" and isinstance(value, dict):
-            value = _pairs(value)
-        try:
-            saved[key] = msgspec.convert(
-                [value] if key == "feature" and type(value) is str else value, types[key]
-            )
-        except msgspec.ValidationError as error:
-            raise StopoutError(f"{path} has a wrong value for {flag}: {error}") from None
-    if "hash_key_file" in saved:
-        saved["hash_key_file"] = path.parent / saved["hash_key_file"]
-    return saved
-
-
-def _pairs(table: dict[str, Any], prefix: str = "") -> list[Any]:
-    """Spell a table as --map would. TOML makes a table of its own from the key `context.class`."""
-    pairs = []
-    for name, source in table.items():
-        if isinstance(source, dict):
-            pairs += _pairs(source, f"{prefix}{name}.")
-        else:
-            pairs.append(f"{prefix}{name}={source}" if isinstance(source, str | int | float) else source)
-    return pairs
 
 
 def _columns(pairs: Sequence[str], own: Sequence[str]) -> dict[str, str]:

@@ -1,6 +1,5 @@
 """The flags that connect the bridge to a Schema Registry."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -8,15 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from models.errors import StopoutError
+from stopout.flags.common import file_option, read_password
 
 if TYPE_CHECKING:
     from producers.registry import Registry
 
 _PASSWORD = "STOPOUT_REGISTRY_PASSWORD"
-
-
-def _file(about: str) -> object:
-    return typer.Option(metavar="FILE", help=about, exists=True, dir_okay=False)
 
 
 @dataclass(frozen=True)
@@ -25,10 +21,10 @@ class RegistryFlags:
         str | None, typer.Option(metavar="URL", help="For Avro, Protobuf and JSON Schema records.")
     ] = None
     registry_username: Annotated[str | None, typer.Option(metavar="NAME", help="The login there.")] = None
-    registry_password_file: Annotated[Path | None, _file(f"Or set {_PASSWORD}.")] = None
-    registry_tls_ca: Annotated[Path | None, _file("Trust this issuer for the registry.")] = None
-    registry_tls_cert: Annotated[Path | None, _file("A client certificate for the registry.")] = None
-    registry_tls_key: Annotated[Path | None, _file("That certificate's key.")] = None
+    registry_password_file: Annotated[Path | None, file_option(f"Or set {_PASSWORD}.")] = None
+    registry_tls_ca: Annotated[Path | None, file_option("Trust this issuer for the registry.")] = None
+    registry_tls_cert: Annotated[Path | None, file_option("A client certificate for the registry.")] = None
+    registry_tls_key: Annotated[Path | None, file_option("That certificate's key.")] = None
 
     def connect(self) -> "Registry | None":
         settings = {
@@ -38,8 +34,7 @@ class RegistryFlags:
             "ssl.key.location": self.registry_tls_key,
         }
         if self.registry_username:
-            file = self.registry_password_file
-            password = file.read_text().rstrip("\r\n") if file else os.environ.get(_PASSWORD)
+            password = read_password(self.registry_password_file, _PASSWORD)
             if not password:
                 raise StopoutError(f"--registry-username needs --registry-password-file, or {_PASSWORD}")
             settings["basic.auth.user.info"] = f"{self.registry_username}:{password}"
