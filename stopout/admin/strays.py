@@ -28,19 +28,14 @@ class StrayCompletions:
             self._arrival,
             "completed",
             pl.col("type") == "session_end",
-        )
+        ).filter(pl.col("learner_id").is_in(self._learners))
         times = events["time"].dt.epoch("ms")
-        for row, learner, session, time, arrival, completed, ends in rows.filter(
-            pl.col("learner_id").is_in(self._learners)
-        ).iter_rows():
+        for row, learner, session, time, arrival, completed, ends in rows.iter_rows():
             last = self._last_times.pop((learner, session), None)
-            if (
-                completed
-                and time
-                and last
-                and (credible := completion_time(time, arrival, last, IDLE_MS)) != time
-            ):
-                times[row] = credible
+            if completed and time and last:
+                credible = completion_time(time, arrival, last, IDLE_MS)
+                if credible != time:
+                    times[row] = credible
             elif not (completed or ends) and (latest := time or last):
                 self._last_times[learner, session] = latest
         return events.with_columns(times.cast(SCHEMA["time"]))

@@ -57,9 +57,9 @@ def command(
         write_alerts = alerts and files.enter_context(table_writer(alerts))
         labels = None
         if features:
-            labels = examples(events.batches(), time.time_ns() // 10**6, bundle.idle_ms).labelled(
-                bundle.horizon
-            )
+            found = examples(events.batches(), time.time_ns() // 10**6, bundle.idle_ms)
+            labels = found.labelled(bundle.horizon)
+            del found  # it holds every feature of the log
         for scored in tables.scored(tracked(events, "Scoring", report), bundle, thresholds):
             counts["scored"] += len(scored.result.scored)
             if labels is not None:

@@ -70,10 +70,8 @@ async def teach(
     announce: Callable[[str], None],
 ) -> None:
     """Run until cancelled. `announce` gets the board's link."""
-    key, translator = (
-        new_key(),
-        Translator(LogOptions(), keep_unknown=True, date_on_arrival=True),
-    )
+    key = new_key()
+    translator = Translator(LogOptions(), keep_unknown=True, date_on_arrival=True)
     headers = {"Authorization": f"Bearer {issue(key, ['send'], Scope(), _TOKEN_HOURS)}"}
     roles = list(_roles(source))
     async with (
