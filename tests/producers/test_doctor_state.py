@@ -10,6 +10,7 @@ import pytest
 from models.bundle import Bundle
 from models.schema.fields import Field
 from stopout.admin.doctor import examine, traffic
+from stream.kafka import tails
 from stream.kafka.broker import Broker
 from stream.kafka.topics import Topics, prepare
 from tests.kit.events import answer
@@ -94,10 +95,8 @@ def test_records_behind_an_open_transaction_are_counted(app, monkeypatch):
 
 
 def test_the_sample_of_large_events_is_the_latest_that_fit(app, monkeypatch):
-    monkeypatch.setattr(traffic, "_MOST_BYTES", 2_000_000)
+    monkeypatch.setattr(tails, "_MOST_BYTES", 2_000_000)
     app.send([answer(n, essay="x" * 60_000) for n in range(600)], **{"compression.type": "zstd"})
-    (records,) = asyncio.run(
-        traffic.latest(Broker(app.broker), app.topic("events"), traffic.RECORDS)
-    ).values()
+    (records,) = asyncio.run(tails.latest(Broker(app.broker), app.topic("events"), traffic.RECORDS)).values()
     assert 10 < len(records) <= 33
     assert records[-1].offset == 599
