@@ -69,6 +69,8 @@ class News:
             if fields.cause != "erased":
                 if self._erasures.hide(key, record.timestamp, fields):
                     continue
+                if kind == "score" and not fields.context:
+                    json, fields = self._in_its_sessions_context(key, json, fields)
                 self.membership.note(key, fields.context)
                 if record.timestamp >= oldest:
                     self.learners.add(
@@ -106,6 +108,16 @@ class News:
             self._replies[key].remove(reply)
             if not self._replies[key]:
                 del self._replies[key]
+
+    def _in_its_sessions_context(self, key: bytes, score: bytes, fields: Fields) -> tuple[bytes, Fields]:
+        """An alert has the last context of its session. A board that gets it needs the scores as well."""
+        learner = self.learners.get(key)
+        if learner and learner.contexts and learner.score and learner.sitting == fields.sitting:
+            score = msgspec.json.encode(
+                msgspec.json.decode(score) | {"context": fields_of(learner.score).context}
+            )
+            return score, fields_of(score)
+        return score, fields
 
     def _erase(self, key: bytes) -> None:
         self.membership.forget(key)

@@ -62,6 +62,14 @@ def test_a_learner_goes_quiet_once_and_only_after_their_latest_score(topics):
     assert (topics.gone_quiet(59), topics.gone_quiet(61), topics.gone_quiet(99)) == ([], [2], [])
 
 
+def test_an_answer_without_a_context_stays_in_that_of_its_session_and_of_no_other(topics):
+    topics.score(0)
+    topics.score(1, 2, context=None)
+    assert [(each["position"], each["context"]) for each in topics.present()] == [(2, {"class": "7b"})]
+    topics.score(2, sitting=2, context=None)
+    assert topics.present() == []
+
+
 def test_a_finished_learner_does_not_go_quiet_even_if_the_outcome_is_read_first(topics):
     topics.publish("outcome", 5, submissions=2)
     topics.score(0, quiet_at=30)
