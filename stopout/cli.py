@@ -62,8 +62,10 @@ def main() -> None:
         sys.exit(128 + received[0] if status and received else status or 0)
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
-    except (StopoutError, OSError) as error:
+    except StopoutError as error:
         _fail(str(error), 1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except ModuleNotFoundError as error:
         remedy = "In a container, use the full image. Elsewhere, install Stopout again with pip"
         _fail(f"{sys.argv[1]} needs {error.name}, which is not installed. {remedy}", 1)

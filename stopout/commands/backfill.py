@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 def command(
     kafka: KafkaFlags,
     flags: LogFlags,
-    logs: Annotated[list[Path] | None, typer.Argument(metavar="[LOG]...", show_default=False)] = None,
+    logs: Annotated[list[Path] | None, typer.Argument(metavar="LOG", show_default=False)] = None,
     app: App = DEFAULT_APP,
     from_app: Annotated[
         str | None, typer.Option(metavar="APP", help="In place of a log, copy this app's rows and position.")

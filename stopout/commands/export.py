@@ -17,6 +17,7 @@ def command(
     """Save the events topic as a log, without erased learners."""
     from stopout import terminal
     from stopout.admin.export import export
+    from stopout.terminal import counted
     from stream.kafka.topics import Topics
     from stream.memory import tune_memory
 
@@ -27,9 +28,11 @@ def command(
     if as_json:
         terminal.print_json(counts)
     else:
-        left_out = f"{counts['erased']:,} records of erased learners and {counts['invalid']:,} rejected ones"
-        terminal.say(f"Wrote {counts['events']:,} events to {output}. Left out {left_out}.")
+        erased, invalid = counted(counts["erased"], "record"), counted(counts["invalid"], "rejected one")
+        left_out = f"{erased} of erased learners and {invalid}"
+        terminal.say(f"Wrote {counted(counts['events'], 'event')} to {output}. Left out {left_out}.")
         if counts["erasures"]:
+            erasures = counted(counts["erasures"], "erasure")
             terminal.say(
-                f"It also holds {counts['erasures']:,} erasures, which name nobody and apply to older files."
+                f"It also holds {erasures}. An erasure names nobody, and applies to older files too."
             )

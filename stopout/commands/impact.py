@@ -16,7 +16,7 @@ def command(
     kafka: KafkaFlags,
     file: Annotated[
         Path | None,
-        typer.Argument(metavar="[FILE]", help="Outcomes as JSON Lines, in place of the topic."),
+        typer.Argument(metavar="FILE", help="Outcomes as JSON Lines, in place of the topic."),
     ] = None,
     app: App = DEFAULT_APP,
     since: Annotated[datetime | None, _moment("Only sessions that ended from then on, in UTC.")] = None,

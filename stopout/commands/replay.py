@@ -24,7 +24,7 @@ def command(
             allow_from_autoenv=False,
         ),
     ],
-    logs: Annotated[list[Path] | None, typer.Argument(metavar="[LOG]...", show_default=False)] = None,
+    logs: Annotated[list[Path] | None, typer.Argument(metavar="LOG", show_default=False)] = None,
     speed: Annotated[float | None, typer.Option(metavar="X", help="X times as fast as it happened.")] = None,
     rate: Annotated[float | None, typer.Option(metavar="N", help="N events a second.")] = None,
     model: Annotated[
@@ -57,6 +57,11 @@ def command(
     if log.ignored:
         terminal.note(
             f"These columns are not sent, unless --feature or --model names them: {', '.join(log.ignored)}."
+        )
+    first, last = log.span
+    if speed and first and last and (hours := (last - first).total_seconds() / speed / 3600) >= 0.1:
+        terminal.note(
+            f"At this speed, the log takes about {hours:,.1f} hours. Its nights are waited out too."
         )
     started = time.monotonic()
     # A slow replay gets small batches, so that its progress bar moves.

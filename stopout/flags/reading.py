@@ -20,13 +20,13 @@ __all__ = ["LogFlags", "LogPaths", "MappingFlags", "open_log", "read_with_progre
 LogPaths = Annotated[
     list[Path],
     typer.Argument(
-        metavar="LOG...",
+        metavar="LOG",
         show_default=False,
         help="Files or folders of CSV, JSON, Parquet, workbooks, xAPI or Caliper; - is standard input.",
     ),
 ]
 LogsOrInvented = Annotated[
-    list[Path] | None, typer.Argument(metavar="[LOG]...", help="By default an invented one.")
+    list[Path] | None, typer.Argument(metavar="LOG", help="By default an invented one.")
 ]
 
 
@@ -42,11 +42,11 @@ def open_log(
     paths: Sequence[Path], flags: LogFlags, extra: Sequence[str] = (), own_fields: Sequence["Field"] = ()
 ) -> "Log":
     """Return a log to work on. It has events, and no invalid row unless the user said to skip them."""
-    from stopout.terminal import note
+    from stopout.terminal import counted, note
 
     flags = flags.merged()
     log = read_with_progress(paths, flags.options(extra, own_fields))
-    rows = f"{log.invalid:,} invalid row{'' if log.invalid == 1 else 's'}"
+    rows = counted(log.invalid, "invalid row")
     if log.invalid and not (flags.skip_invalid and len(log)):
         advice = "; --skip-invalid goes on without them" if len(log) else ""
         raise StopoutError(
@@ -61,7 +61,7 @@ def open_log(
         note(f"Left out {rows}, first at {log.first_invalid[0]}.")
     if skipped := log.left_out:
         kinds = ", ".join(list(skipped)[:5]) + (", …" if len(skipped) > 5 else "")
-        note(f"Skipped {sum(skipped.values()):,} rows ({kinds}).")
+        note(f"Skipped {counted(sum(skipped.values()), 'row')} ({kinds}).")
     for each in log.notes:
         note(each)
     return log
