@@ -27,9 +27,11 @@ def _cache_folder() -> str:
     """Return where compiled code is kept, or nothing if no folder of ours can be written to."""
     # Numba checks only the file of the function called, not those of the code and constants compiled into it.
     package = Path(__file__).parent
-    texts = (path.read_bytes() for path in sorted(package.rglob("*.py")))
-    declared = (path.read_bytes() for name in _DECLARING for path in sorted(package.glob(f"{name}/**/*.py")))
-    digest = hashlib.sha256(b"".join([*(text for text in texts if b"models.jit" in text), *declared]))
+    digest = hashlib.sha256()
+    for path in sorted(package.rglob("*.py")):
+        source = path.read_bytes()
+        if path.relative_to(package).parts[0] in _DECLARING or b"models.jit" in source or b"numba" in source:
+            digest.update(source)
     # A cache is code, so a temporary folder that others can write to will not do.
     for base in filter(
         None, (os.environ.get("NUMBA_CACHE_DIR"), f"{package}/__pycache__", "~/.cache/stopout")
