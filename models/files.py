@@ -39,10 +39,12 @@ def replacing(path: Path, *, private: bool = False) -> Iterator[IO[bytes]]:
     check_output(path)
     target = path.resolve()
     draft = target.with_name(f".stopout-{secrets.token_hex(8)}.part")
+    # The draft gets an existing file's permissions only at the end, and must not be more open until then.
+    mode = 0o600 if private or target.exists() else 0o666
     file = None
     try:
         with explain_failure(path):
-            file = open(draft, "xb", opener=partial(os.open, mode=0o600 if private else 0o666))  # noqa: SIM115
+            file = open(draft, "xb", opener=partial(os.open, mode=mode))  # noqa: SIM115
         yield file
         with explain_failure(path):
             file.flush()
