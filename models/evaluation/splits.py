@@ -15,6 +15,8 @@ FOLDS = 4
 # Once so many submissions are tested, another fold would cost more time than it takes away noise.
 ENOUGH = 40_000
 EARLIER_SHARE = 0.75
+# Once so many events in a row lie mostly after the cut, they are no strays.
+_MOST_UNDECIDED = 10_000
 
 
 class Split(NamedTuple):
@@ -65,10 +67,21 @@ def by_time(found: Examples, batches: Iterable[pl.DataFrame], cut: datetime) -> 
 
 
 def _before(batches: Iterable[pl.DataFrame], cut: datetime) -> Iterator[pl.DataFrame]:
-    """Events come in the order of their times, and one without a time stays with its neighbours."""
+    """Yield the log up to the cut. An event without a time, or with a stray one, stays with its neighbours.
+
+    All other events come in the order of their times. So the cut lies where the earlier events so far
+    outnumber the later ones most.
+    """
+    undecided = pl.DataFrame()
     for batch in batches:
-        later = (batch["time"] >= cut).arg_true()
-        if earlier := later[0] if len(later) else len(batch):
-            yield batch.head(earlier)
-        if len(later):
+        rows = pl.concat([undecided, batch])
+        later = rows["time"] >= cut
+        votes = (1 - 2 * later.cast(pl.Int64)).fill_null(0).to_numpy()
+        peak = int(np.append(0, votes.cumsum()).argmax())
+        past_peak = later[peak:].arg_true()
+        end = peak + past_peak[0] if len(past_peak) else len(rows)
+        if end:
+            yield rows[:end]
+        undecided = rows[end:]
+        if len(undecided) > _MOST_UNDECIDED:
             return

@@ -190,6 +190,16 @@ def test_nothing_on_the_training_side_depends_on_the_test_days(log):
     assert sides[0].features.tobytes() == sides[1].features.tobytes()
 
 
+@pytest.mark.parametrize("size", [7, 100_000])
+@pytest.mark.parametrize(("row", "days"), [(20, 400), (-20, -400)], ids=["ahead", "behind"])
+def test_a_stray_time_does_not_move_the_cut_of_a_time_split(log, row, days, size):
+    log = log.head(1500)
+    cut, row = log["time"][1100], row % len(log)
+    times = log["time"].clone().scatter(row, log["time"][row] + timedelta(days=days))
+    earlier = pl.concat(splits._before(log.with_columns(times).iter_slices(size), cut))
+    assert earlier["event_id"].equals(log.filter(pl.col("time") < cut)["event_id"])
+
+
 def test_on_neither_side_of_a_time_split_does_the_outcome_decide_whether_a_session_is_used():
     cut, rng = datetime(2020, 3, 2, tzinfo=UTC), np.random.default_rng(0)
     # Sessions of three answers begin all through the four hours around the cut, where the log ends too.
