@@ -41,11 +41,10 @@ def count(batches: Iterable[pl.DataFrame], now_ms: int, idle_ms: int = IDLE_MS) 
         active = np.bincount(events.learner[events.kind != ERASE]).nonzero()[0]
         learners.update(map(result.notices.learners.__getitem__, active.tolist()))
         closed.append(outcome_table(result.notices))
-    closed += map(outcome_table, run.finish())
-    counts.open = sum(len(notices.outcomes) for notices in run.finish(everything=True))
     if closed:
-        sittings = latest(closed)
-        counts.sessions, counts.dropouts = len(sittings) + counts.open, int(sittings["dropout"].sum())
+        sittings, counts.open = settle(run, closed)
+        counts.sessions = len(sittings) + counts.open
+        counts.dropouts = int(sittings["dropout"].sum())
     counts.learners = len(learners)
     return counts
 
@@ -61,6 +60,14 @@ def outcome_table(notices: Notices) -> pl.DataFrame:
 def latest(outcome_tables: list[pl.DataFrame]) -> pl.DataFrame:
     """Return each sitting's last outcome."""
     return pl.concat(outcome_tables).unique(SITTING, keep="last", maintain_order=True)
+
+
+def settle(run: Run, outcome_tables: list[pl.DataFrame]) -> tuple[pl.DataFrame, int]:
+    """End the log. Return the last outcome of each sitting that is over, and how many are still open."""
+    closed = latest([*outcome_tables, *map(outcome_table, run.finish())])
+    still_open = latest([closed.clear(), *map(outcome_table, run.finish(everything=True))])
+    # An open sitting has an outcome already if it had closed before a late event opened it again.
+    return closed.join(still_open, on=SITTING, how="anti", maintain_order="left"), len(still_open)
 
 
 def history_rows(

@@ -14,7 +14,7 @@ from models.engine.notices import BY_ANSWER, BY_END, CLOSINGS
 from models.engine.step import RESENT, SCORED, Rules
 from models.schema.events import IDLE_MS
 from models.schema.fields import Field
-from models.scoring.offline import SITTING, latest, outcome_table
+from models.scoring.offline import SITTING, outcome_table, settle
 from models.scoring.run import Run, label_codes
 
 Marks = NDArray[np.bool_]
@@ -111,8 +111,9 @@ def examples(
             np.empty((0, known.width), np.float32), nothing, labels, frozenset(), idle_ms, own_fields
         )
 
-    outcomes += map(outcome_table, run.finish())
-    sittings, too_late = _that_had_time(latest(outcomes), run, idle_ms)
+    closed, still_open = settle(run, outcomes)
+    sittings = _that_had_time(closed, still_open, run.end, idle_ms)
+    too_late = len(closed) + still_open - len(sittings)
     wait = (pl.col("time").shift(-1).over(SITTING) - pl.col("time")).dt.total_milliseconds().clip(0) / 1000
     about = pl.concat(rows).with_columns(wait=wait).filter("scored")
     about = about.join(sittings.with_row_index("session"), on=SITTING, how="left", maintain_order="left")
@@ -130,21 +131,20 @@ def examples(
     return Examples(_gathered(blocks, used), about, labels, frozenset(fields), idle_ms, own_fields, too_late)
 
 
-def _that_had_time(sittings: pl.DataFrame, run: Run, idle_ms: int) -> tuple[pl.DataFrame, int]:
-    """Return the closed sittings to learn from, and how many others there are.
+def _that_had_time(sittings: pl.DataFrame, still_open: int, log_end: int, idle_ms: int) -> pl.DataFrame:
+    """Return the closed sittings to learn from.
 
     A dropout shows only after the idle limit, so near the end of a log only completions would be known.
     Sittings are therefore chosen by when they began, whatever became of them. That is needless where the
     platform has told every outcome.
     """
-    still_open = sum(len(notices.outcomes) for notices in run.finish(everything=True))
-    if run.end == NO_TIME or (not still_open and sittings["closed_by"].is_in([BY_ANSWER, BY_END]).all()):
-        return sittings, 0
-    start, last, settled_by = pl.col("started_at"), pl.col("last_time"), run.end - idle_ms
+    if log_end == NO_TIME or (not still_open and sittings["closed_by"].is_in([BY_ANSWER, BY_END]).all()):
+        return sittings
+    start, last = pl.col("started_at"), pl.col("last_time")
+    settled_by = log_end - idle_ms
     settled = sittings.filter(last < settled_by)
     long = settled.filter(start != NO_TIME).select((last - start).quantile(_LONG, "higher")).item() or 0
-    used = settled.filter(start < settled_by - long)
-    return used, len(sittings) + still_open - len(used)
+    return settled.filter(start < settled_by - long)
 
 
 def _gathered(blocks: list[Floats], wanted: Marks) -> Floats:
