@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from models import files
-from models.bundle.parts import Budgets, Histogram, Input, Share, Stacked, require
+from models.bundle.parts import Budgets, Histogram, Input, Share, Stacked, features_behind, require
 from models.bundle.peers import Peers
 from models.bundle.sketch import Sketch
 from models.bundle.timing import Timing
@@ -105,7 +105,7 @@ class Bundle(Struct, frozen=True, eq=False, dict=True, kw_only=True):
 
     @property
     def features(self) -> list[str]:
-        return list(dict.fromkeys(each.feature for each in self.inputs))
+        return features_behind(self.inputs)
 
     @property
     def mix(self) -> float:

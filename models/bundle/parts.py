@@ -1,5 +1,6 @@
 """What a bundle is made of. Compiled code checks no bounds, so each part checks itself when it is made."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -56,6 +57,10 @@ class Input(Struct, frozen=True, omit_defaults=True):
         require(len(self.codes) == wanted, "an input has the wrong number of labels")
         require(self.form in ("rate", "progress") or not self.rates, "an input has rates that it cannot use")
         require(all(a < b for a, b in pairwise(self.codes)), "labels are out of order")
+
+
+def features_behind(inputs: Iterable[Input]) -> list[str]:
+    return list(dict.fromkeys(each.feature for each in inputs))
 
 
 class Trees(Struct, frozen=True, eq=False):
@@ -116,7 +121,7 @@ class Stacked(Struct, frozen=True, eq=False):
 
     @property
     def features(self) -> list[str]:
-        return list(dict.fromkeys(each.feature for each in self.inputs))
+        return features_behind(self.inputs)
 
 
 class Histogram(Struct, frozen=True):

@@ -8,9 +8,10 @@ import numpy as np
 from msgspec import Meta, Struct
 from numpy.typing import NDArray
 
+from models.engine.columns import Hashes
+
 # So many learners share a counter that one learner moves it by about a third of its noise.
 CROWD = 8
-Hashes = NDArray[np.uint64]
 
 
 class Overlap(NamedTuple):

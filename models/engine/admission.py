@@ -11,11 +11,12 @@ from models.jit import inner, seldom
 @inner
 def admit(row: Row, events: Columns, i: int, erasure_count: np.uint32) -> bool:
     """Return whether the event is new. A learner's first one that can matter starts their row."""
-    learner, time, event = row.learner[0], events.time[i], events.hashes[LABEL.event_id, i]
+    learner = row.learner[0]
+    time, event_id = events.time[i], events.hashes[LABEL.event_id, i]
     if learner.version:
         # At the very moment where the history ends, only an id can show that an event is a further one.
-        backfilled = time < learner.history_until or (time == learner.history_until and not event)
-        if (time != NO_TIME and (backfilled or time <= learner.erased_at)) or _was_seen(row, event):
+        backfilled = time < learner.history_until or (time == learner.history_until and not event_id)
+        if (time != NO_TIME and (backfilled or time <= learner.erased_at)) or _was_seen(row, event_id):
             return False
         # A shadow app knows of an erasure before it reads what came earlier, with no time or a wrong one.
         if NO_TIME < events.arrival[i] < learner.erased_at:
@@ -24,9 +25,9 @@ def admit(row: Row, events: Columns, i: int, erasure_count: np.uint32) -> bool:
         if events.kind[i] != SUBMISSION and time == NO_TIME:
             return True
         _start(row, events, i, erasure_count)
-    if event:
+    if event_id:
         newest = row.ids[learner.next_id]
-        newest.high, newest.low = event >> np.uint64(32), event >> np.uint64(16)
+        newest.high, newest.low = event_id >> np.uint64(32), event_id >> np.uint64(16)
         learner.next_id = (learner.next_id + 1) % RESEND_WINDOW
         learner.ids = min(learner.ids + 1, RESEND_WINDOW)
     return True
@@ -35,7 +36,8 @@ def admit(row: Row, events: Columns, i: int, erasure_count: np.uint32) -> bool:
 @seldom
 def erase(out: Outbox, row: Row, events: Columns, i: int, now: int) -> None:
     """Forget all but what keeps old events out: the erasure's time and the latest event ids' hashes."""
-    learner, time, arrival = row.learner[0], events.time[i], events.arrival[i]
+    learner = row.learner[0]
+    time, arrival = events.time[i], events.arrival[i]
     if not learner.version:
         reset(row)
     if time == NO_TIME or NO_TIME < arrival < time:
@@ -69,9 +71,9 @@ def _reset_but_for_ids(row: Row, erased_at: int) -> None:
 
 
 @inner
-def _was_seen(row: Row, event: np.uint64) -> bool:
-    high, low = np.uint32(event >> np.uint64(32)), np.uint16(event >> np.uint64(16))
-    for kept in range(row.learner[0].ids if event else 0):
+def _was_seen(row: Row, event_id: np.uint64) -> bool:
+    high, low = np.uint32(event_id >> np.uint64(32)), np.uint16(event_id >> np.uint64(16))
+    for kept in range(row.learner[0].ids if event_id else 0):
         if row.ids[kept].high == high and row.ids[kept].low == low:
             return True
     return False

@@ -16,6 +16,7 @@ Bytes = NDArray[np.uint8]
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float32]
 Hashes = NDArray[np.uint64]
+Marks = NDArray[np.bool_]
 # One entry of an array with named fields. Compiled code reads those as attributes.
 Entry = Any
 

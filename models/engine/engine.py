@@ -12,7 +12,7 @@ from models.engine.catalog import WIDTH
 from models.engine.columns import LABEL, Bytes, Columns, Floats, Ints, cut_apart, end_to_end, hash_texts
 from models.engine.erasure import erasure_key
 from models.engine.features import own
-from models.engine.notices import OUTCOME, Outbox, outbox
+from models.engine.notices import NOTICES_USED, OUTCOME, TEXT_USED, Outbox, outbox
 from models.engine.policy import Thresholds
 from models.engine.step import SCORED, Prediction, Rules, Steps
 
@@ -22,7 +22,7 @@ _UNPREDICTED = Prediction(*np.empty((4, 0), np.float32))
 
 
 class Notices(NamedTuple):
-    """Alerts and outcomes (see `notices.NOTICE`) in the order of their learners, with what they point to."""
+    """These are alerts and outcomes (see `notices.NOTICE`), by learner, with what they point to."""
 
     records: NDArray[Any]
     texts: Bytes
@@ -30,7 +30,7 @@ class Notices(NamedTuple):
 
     @property
     def alerts(self) -> NDArray[Any]:
-        """Those to send, which a holdout's are not."""
+        """These are the alerts to send, so those of the holdout are left out."""
         return self.records.compress((self.records["kind"] != OUTCOME) & ~self.records["holdout"])
 
     @property
@@ -71,7 +71,7 @@ class Result(NamedTuple):
 
 
 class Segment(NamedTuple):
-    """A run of a batch's events, and the run of its learners that they are about, who share one table."""
+    """A segment is the part of a batch whose learners share one table, as those of a partition do."""
 
     table: Mapping[bytes, bytes]
     erasure_counts: NDArray[np.uint32]
@@ -86,7 +86,7 @@ class Swept(NamedTuple):
 
 
 class Engine:
-    """Serves one table of rows, which it only reads. `process` and `sweep` return the changed ones."""
+    """An engine serves one table, which it only reads. `process` and `sweep` return the changed rows."""
 
     def __init__(self) -> None:
         # How many learners were erased or expired, by bucket of their ids' hashes. It goes into the
@@ -109,7 +109,8 @@ class Engine:
         Learners last seen before `unseen_since` lose their rows, and erasures that old are forgotten.
         """
         stored, ends = end_to_end([table[learner] for learner in learners])
-        packed, verdicts = np.empty_like(stored), np.empty(len(ends), np.uint8)
+        packed = np.empty_like(stored)
+        verdicts = np.empty(len(ends), np.uint8)
         out = outbox(2 * len(stored) // row.SESSION_BYTES, 2 * len(stored))
         still_open = kernels.sweep(
             stored, ends, idle_before, now, unseen_since, row.room(), out, packed, verdicts
@@ -136,23 +137,28 @@ def process(
     features: bool = True,
 ) -> Result:
     """Apply events in order. `now` only stamps rows for the sweep: no score depends on it."""
-    count, who, before = len(events.kind), events.hashes[LABEL.learner_id], list[bytes]()
+    count = len(events.kind)
+    learner_hashes = events.hashes[LABEL.learner_id]
     steps = _blank_steps(count, len(events.own), features)
+    before: list[bytes] = []
     for segment in segments:
         get = segment.table.get
         before += [get(learner) or get(erasure_key(learner), b"") for learner in learners[segment.learners]]
         kernels.count_erasures(
-            who[segment.events],
+            learner_hashes[segment.events],
             events.kind[segment.events],
             segment.erasure_counts,
             steps.erasure_count[segment.events],
         )
     stored, ends = end_to_end(before)
-    order, fates, room = events.learner.argsort(kind="stable"), np.empty(len(ends), np.uint8), row.room()
+    order = events.learner.argsort(kind="stable")
+    fates = np.empty(len(ends), np.uint8)
+    room = row.room()
     # An event adds at most a learner, an id and a session with its texts. Unused room is never touched.
-    session = row.ID_BYTES + row.SESSION_BYTES + row.OWN_BYTES * len(events.own)
-    growth = len(ends) * row.HEAD_BYTES + count * session + len(events.texts)
-    packed, packed_ends = np.empty(len(stored) + growth, np.uint8), np.empty_like(ends)
+    event_bytes = row.ID_BYTES + row.SESSION_BYTES + row.OWN_BYTES * len(events.own)
+    growth = len(ends) * row.HEAD_BYTES + count * event_bytes + len(events.texts)
+    packed = np.empty(len(stored) + growth, np.uint8)
+    packed_ends = np.empty_like(ends)
 
     def run(steps: Steps, out: Outbox) -> Outbox:
         kernels.run(stored, ends, events, order, rules, now, room, steps, out, packed, packed_ends, fates)
@@ -161,23 +167,26 @@ def process(
     out = run(steps, outbox(count + 16, len(events.texts) + len(stored)))
     scored = (steps.status == SCORED).nonzero()[0]
     made = steps.features if len(scored) == count or not features else steps.features[scored]
-    predicted, again = _UNPREDICTED, steps._replace(features=steps.features[:0])
+    predicted = _UNPREDICTED
+    again = steps._replace(features=steps.features[:0])
     if predict is not None and len(scored):
         # The model is fastest on a whole batch, and the policy needs its answers event by event.
         # So the first run only made the features, and this one starts again from the stored rows.
-        predicted, by_event = predict(made), np.empty((len(_UNPREDICTED), count), np.float32)
+        predicted = predict(made)
+        by_event = np.empty((len(_UNPREDICTED), count), np.float32)
         by_event[:, scored] = predicted
         again = again._replace(predicted=Prediction(*by_event))
         out.cursor[:] = 0
         run(again, out)
-    if out.cursor[0] > len(out.records) or out.cursor[1] > len(out.texts):
-        out = run(again, outbox(*out.cursor[:2]))
+    if out.cursor[NOTICES_USED] > len(out.records) or out.cursor[TEXT_USED] > len(out.texts):
+        out = run(again, outbox(out.cursor[NOTICES_USED], out.cursor[TEXT_USED]))
 
     after = cut_apart(packed, packed_ends)
     return Result(after, fates, steps, scored, made, predicted, _notices(out, learners))
 
 
 def store(table: dict[bytes, bytes], rows: dict[bytes, bytes]) -> None:
+    """Apply changed rows to a table. An empty row is a deletion."""
     table.update(rows)
     if not all(rows.values()):
         for learner in [learner for learner, stored in rows.items() if not stored]:
@@ -200,4 +209,4 @@ def _blank_steps(count: int, own_fields: int, features: bool) -> Steps:
 
 
 def _notices(out: Outbox, learners: Sequence[bytes]) -> Notices:
-    return Notices(out.records[: out.cursor[0]], out.texts, learners)
+    return Notices(out.records[: out.cursor[NOTICES_USED]], out.texts, learners)

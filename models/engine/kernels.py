@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from models.engine import columns as c
 from models.engine import step
 from models.engine.columns import NO_TIME, Bytes, Columns, Ints
-from models.engine.notices import Outbox, publish
+from models.engine.notices import LEARNER_IN_HAND, NOTICES_USED, Outbox, publish
 from models.engine.row import Row, pack, unpack
 from models.engine.step import Rules, Steps
 from models.jit import compiled, in_place
@@ -28,12 +28,13 @@ def count_erasures(
     learners: NDArray[np.uint64],
     kinds: Bytes,
     erasure_counts: NDArray[np.uint32],
-    erasure_count: NDArray[np.uint32],
+    by_event: NDArray[np.uint32],
 ) -> None:
-    for i in range(len(erasure_count)):
+    """Count the erasures, and give each event the count that its learner's bucket then has."""
+    for i in range(len(by_event)):
         bucket = erasure_bucket(learners[i])
         erasure_counts[bucket] += kinds[i] == c.ERASE
-        erasure_count[i] = erasure_counts[bucket]
+        by_event[i] = erasure_counts[bucket]
 
 
 @in_place
@@ -51,14 +52,16 @@ def run(
     packed_ends: Ints,
     fates: Bytes,
 ) -> None:
-    """Apply events learner by learner, as `order` groups them. No row, before or after, is an empty one."""
+    """Apply events learner by learner, as `order` groups them. An empty row stands for none."""
     learner = row.learner[0]
     start = written = done = 0
     for index in range(len(ends)):
-        learner.version = 0
+        learner.version = 0  # this stands for no row
         if ends[index] > start:
             unpack(stored, start, row)
-        out.cursor[2], had_row, was_erased = index, False, learner.version > 0 and learner.erased
+        out.cursor[LEARNER_IN_HAND] = index
+        was_erased = learner.version > 0 and learner.erased
+        had_row = False
         while done < len(order) and events.learner[order[done]] == index:
             had_row |= learner.version > 0 and not learner.erased
             step.apply(out, steps, row, events, order[done], rules, now)
@@ -69,7 +72,8 @@ def run(
             fates[index] = RETURNED if was_erased else HAS_ROW
         else:
             fates[index] = ROW_ERASED if had_row else NO_ROW
-        start, packed_ends[index] = ends[index], written
+        packed_ends[index] = written
+        start = ends[index]
 
 
 @in_place
@@ -88,19 +92,18 @@ def sweep(
     start = still_open = 0
     for index in range(len(ends)):
         unpack(stored, start, row)
-        out.cursor[2] = index
+        out.cursor[LEARNER_IN_HAND] = index
         expired = row.learner[0].seen * 1000 < unseen_since
-        before = out.cursor[0]
+        before = out.cursor[NOTICES_USED]
         for slot in range(row.learner[0].slots):
             session = row.sessions[slot]
-            idle = (
-                session.replayed and NO_TIME < session.last_time < idle_before
-            ) or session.due * 1000 <= now
+            idle_in_replay = session.replayed and NO_TIME < session.last_time < idle_before
+            idle = idle_in_replay or session.due * 1000 <= now
             if not session.closed_by:
                 if idle or expired:
                     publish(out, row, slot)
                 still_open += session.published != session.revision
-        verdicts[index] = EXPIRED if expired else CHANGED if out.cursor[0] > before else KEPT
+        verdicts[index] = EXPIRED if expired else CHANGED if out.cursor[NOTICES_USED] > before else KEPT
         if verdicts[index] == CHANGED:
             pack(packed, start, row)
         start = ends[index]

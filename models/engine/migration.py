@@ -134,8 +134,6 @@ def _complete(session: Any, old: Any, seen: int) -> None:
     session["started_at"] = time if time == NO_TIME else time - round(float(old["seconds"]) * 1000)
     session["live"] = time == NO_TIME or 1000 * seen - time <= ALERT_LIFE_MS
     if old["ended"]:
-        session["closed_by"], session["ended_at"], session["abandoned"] = (
-            BY_END,
-            time,
-            old["ended"] == ABANDONED,
-        )
+        session["closed_by"] = BY_END
+        session["ended_at"] = time
+        session["abandoned"] = old["ended"] == ABANDONED

@@ -32,15 +32,17 @@ NOTICE = np.dtype(
     ]
 )
 _NOTICE_BYTES = NOTICE.itemsize
+# An outbox's cursor holds how many notices and bytes of text were needed, and which learner is in hand.
+NOTICES_USED, TEXT_USED, LEARNER_IN_HAND = range(3)
 
 
 class Outbox(NamedTuple):
-    """Room for notices. What does not fit is only counted, and the caller tries again with more room."""
+    """An outbox is room for notices. What does not fit is only counted, so the caller can make more."""
 
     records: NDArray[Any]
     space: Bytes  # the records' bytes
     texts: Bytes
-    cursor: Ints  # the records and the bytes of texts that were needed, and the learner in hand
+    cursor: Ints
 
 
 def outbox(notices: int, text_bytes: int) -> Outbox:
@@ -50,18 +52,21 @@ def outbox(notices: int, text_bytes: int) -> Outbox:
 
 @seldom
 def note(out: Outbox, row: Row, slot: int, kind: int, cause: int, event: int) -> None:
-    session, index, at = row.sessions[slot], out.cursor[0], out.cursor[1]
-    out.cursor[0] += 1
+    """Add a notice about a session as it now stands."""
+    session = row.sessions[slot]
+    index, texts_at = out.cursor[NOTICES_USED], out.cursor[TEXT_USED]
+    out.cursor[NOTICES_USED] += 1
     for text in range(len(TEXT_LABELS)):
         size = session.text_sizes[text]
-        if out.cursor[1] + size <= len(out.texts):
-            copy(out.texts, out.cursor[1], session.texts, text * TEXT_BYTES, size)
-        out.cursor[1] += size
+        if out.cursor[TEXT_USED] + size <= len(out.texts):
+            copy(out.texts, out.cursor[TEXT_USED], session.texts, text * TEXT_BYTES, size)
+        out.cursor[TEXT_USED] += size
     if index < len(out.records):
         copy(out.space, index * _NOTICE_BYTES, row.space, session_at(slot), SESSION_BYTES)
         notice = out.records[index]
-        notice.kind, notice.cause, notice.event, notice.texts_at = kind, cause, event, at
-        notice.learner, notice.id_seed = out.cursor[2], row.learner[0].id_seed
+        notice.kind, notice.cause, notice.event = kind, cause, event
+        notice.texts_at = texts_at
+        notice.learner, notice.id_seed = out.cursor[LEARNER_IN_HAND], row.learner[0].id_seed
 
 
 @seldom

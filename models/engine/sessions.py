@@ -70,11 +70,12 @@ def add(out: Outbox, row: Row, key: np.uint64) -> int:
                 stalest = slot
     if count == MAX_OPEN:
         close(out, row, stalest, BY_END, True, NO_TIME)
-    return add_end(row, key)
+    return add_slot_for(row, key)
 
 
 @seldom
-def add_end(row: Row, key: np.uint64) -> int:
+def add_slot_for(row: Row, key: np.uint64) -> int:
+    """Return a new slot for this session id. In a full row, the sitting that closed first makes way."""
     while row.learner[0].slots >= MAX_SESSIONS:
         _retire(row, _next_closed(row, -1))
     slot = add_slot(row)
@@ -88,11 +89,9 @@ def close(out: Outbox, row: Row, slot: int, by: int, abandoned: bool, time: int)
     session = row.sessions[slot]
     if not session.closed_by:
         row.learner[0].closings += 1
+        session.closing = row.learner[0].closings
         # If the closing event is far behind the sitting's clock, that clock was set by a stray.
-        session.closing, session.ended_at = (
-            row.learner[0].closings,
-            time if session.behind and time != NO_TIME else max(time, session.last_time),
-        )
+        session.ended_at = time if session.behind and time != NO_TIME else max(time, session.last_time)
     session.closed_by, session.abandoned = by, abandoned
     publish(out, row, slot)
 
@@ -181,7 +180,8 @@ def _reopen(out: Outbox, row: Row, slot: int, time: int, idle: int) -> int:
     The sitting that replaced it is merged into it if the late event bridges the pause between them, or if it
     is a single answer, whose time was then a stray. Return the slot that the event belongs to.
     """
-    session, later = row.sessions[slot], -1
+    session = row.sessions[slot]
+    later = -1
     for other in range(row.learner[0].slots):
         if row.sessions[other].key == session.key and row.sessions[other].sitting > session.sitting:
             later = other

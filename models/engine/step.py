@@ -1,4 +1,8 @@
-"""One event, applied to one learner's row."""
+"""Applies one event to one learner's row: to its session, its features and the alert policy.
+
+`apply` is the way in. In all of these functions, `i` is the event's index in `events` and in `steps`, `slot`
+is a session's index in the row, and `out` collects alerts and outcomes.
+"""
 
 from typing import NamedTuple
 
@@ -30,7 +34,7 @@ class Rules(NamedTuple):
 
 
 class Prediction(NamedTuple):
-    """What a model says of some submissions. NaN stands for what it does not predict."""
+    """This is what a model says of some submissions. NaN stands for what it does not predict."""
 
     risk: Floats
     leaving_soon: Floats
@@ -39,7 +43,7 @@ class Prediction(NamedTuple):
 
 
 class Steps(NamedTuple):
-    """One entry for each event. All but `status` mean something only for a submission."""
+    """Each array has one entry for each event. All but `status` mean something only for a submission."""
 
     status: Bytes
     erasure_count: NDArray[np.uint32]  # in: see Engine.erasure_counts
@@ -75,55 +79,61 @@ def apply(out: Outbox, steps: Steps, row: Row, events: Columns, i: int, rules: R
 def _submit(
     out: Outbox, steps: Steps, row: Row, events: Columns, i: int, time: int, rules: Rules, now: int
 ) -> None:
-    learner, key = row.learner[0], events.hashes[LABEL.session_id, i]
+    """Add an answer to its sitting. Then close the sitting, or make the answer's features and alert on it."""
+    learner = row.learner[0]
+    key = events.hashes[LABEL.session_id, i]
     sessions.close_idle(out, row, time, rules.idle_ms)
     slot = sessions.find(out, row, key, time, rules.idle_ms)
     if slot < 0:
         slot = sessions.add(out, row, key)
-    session, arrival = row.sessions[slot], events.arrival[i]
-    if not session.sitting:
+    session = row.sessions[slot]
+    arrival = events.arrival[i]
+    if not session.sitting:  # this is its first answer
         learner.sittings += 1
-        session.sitting, session.salt = learner.sittings, rules.salt
+        session.sitting = learner.sittings
+        session.salt = rules.salt
         session.holdout = is_held_out(events.hashes[LABEL.learner_id, i], rules.salt, rules.holdout)
         session.live = arrival != NO_TIME and (time == NO_TIME or arrival - time <= ALERT_LIFE_MS)
+    # The sweep goes by these to tell when the sitting is idle.
     _watch_clock(row, time, now)
     session.due = (now + rules.idle_ms) // 1000 + 1
     session.replayed = arrival == NO_TIME or (arrival - time > REPLAYED_AFTER_MS and not learner.real_time)
 
     completes = events.values[VALUE.completed, i] == 1
-    described = len(steps.features) > 0 and not completes
-    totals.observe(row, slot, events, i, time, rules.idle_ms, described)
+    wants_features = len(steps.features) > 0 and not completes
+    totals.observe(row, slot, events, i, time, rules.idle_ms, wants_features)
     _keep_texts(row, slot, events, i)
     session.revision += 1
     session.touched = learner.submissions
-    steps.id_seed[i], steps.sitting[i], steps.position[i] = learner.id_seed, session.sitting, session.position
+    steps.id_seed[i] = learner.id_seed
+    steps.sitting[i], steps.position[i] = session.sitting, session.position
     if completes:
         sessions.close(out, row, slot, BY_ANSWER, False, time)
         return
 
-    steps.status[i], steps.clock[i] = SCORED, policy.clock(learner, time)
-    steps.holdout[i], steps.alert[i] = session.holdout, NOTHING
-    if described:
+    steps.status[i] = SCORED
+    steps.clock[i] = policy.clock(learner, time)
+    steps.holdout[i] = session.holdout
+    steps.alert[i] = NOTHING
+    if wants_features:
         totals.describe(steps.features[i], row, slot, events, i)
     if len(steps.predicted.risk):
-        _judge(out, steps, row, slot, i, rules.thresholds)
-    if session.closed_by:
+        _apply_policy(out, steps, row, slot, i, rules.thresholds)
+    if session.closed_by:  # the answer came late, and revises the outcome
         publish(out, row, slot)
 
 
 @inner
 def _end(out: Outbox, row: Row, events: Columns, i: int, idle: int) -> None:
     """The platform's word closes a sitting however late it comes, and waits for answers that it overtook."""
-    key, time, abandoned = (
-        events.hashes[LABEL.session_id, i],
-        events.time[i],
-        events.kind[i] == c.END_ABANDONED,
-    )
+    key = events.hashes[LABEL.session_id, i]
+    time = events.time[i]
+    abandoned = events.kind[i] == c.END_ABANDONED
     slot = sessions.find(out, row, key, time, idle)
     if slot < 0 and time == NO_TIME:
         return
     if slot < 0:
-        slot = sessions.add_end(row, key)
+        slot = sessions.add_slot_for(row, key)
     session = row.sessions[slot]
     if session.closed_by:
         # Of two ends the earlier holds, and of two at one moment the completion.
@@ -138,8 +148,10 @@ def _end(out: Outbox, row: Row, events: Columns, i: int, idle: int) -> None:
 
 
 @inner
-def _judge(out: Outbox, steps: Steps, row: Row, slot: int, i: int, thresholds: Thresholds) -> None:
-    session, risk = row.sessions[slot], steps.predicted.risk[i]
+def _apply_policy(out: Outbox, steps: Steps, row: Row, slot: int, i: int, thresholds: Thresholds) -> None:
+    """Keep the answer's risk, and raise, escalate or clear the session's alert."""
+    session = row.sessions[slot]
+    risk = steps.predicted.risk[i]
     session.scored += 1
     session.risk, session.leaving_soon = risk, steps.predicted.leaving_soon[i]
     session.risk_sum += risk
@@ -164,6 +176,7 @@ def _judge(out: Outbox, steps: Steps, row: Row, slot: int, i: int, thresholds: T
 
 @inner
 def _credible_time(row: Row, events: Columns, i: int, idle: int) -> int:
+    """Return the event's time, unless it completes a sitting with a time that cannot be right."""
     time, arrival = int(events.time[i]), int(events.arrival[i])
     completes = arrival != NO_TIME and events.values[VALUE.completed, i] == 1
     slot = sessions.find_open(row, events.hashes[LABEL.session_id, i]) if completes else -1
@@ -174,7 +187,8 @@ def _credible_time(row: Row, events: Columns, i: int, idle: int) -> int:
 def _watch_clock(row: Row, time: int, now: int) -> None:
     """Tell a device whose date is wrong from a replay, by whether its clock keeps pace with ours."""
     learner = row.learner[0]
-    theirs, ours = time - learner.last_time, now - 1000 * learner.seen
+    theirs = time - learner.last_time
+    ours = now - 1000 * learner.seen
     if time != NO_TIME and learner.last_time != NO_TIME:
         keeps_pace = ours >= 2000 and abs(theirs - ours) <= ours // 2 + 1000
         learner.real_time = keeps_pace or (learner.real_time and theirs <= 2 * ours + 60_000)

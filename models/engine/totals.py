@@ -12,8 +12,8 @@ from models.jit import inner
 
 
 @inner
-def observe(row: Row, slot: int, events: Columns, i: int, time: int, idle: int, described: bool) -> None:
-    """Add a submission to the running totals. Only if it is `described` next must the history be at hand."""
+def observe(row: Row, slot: int, events: Columns, i: int, time: int, idle: int, wants_features: bool) -> None:
+    """Add a submission to the running totals. Only its features need the history at hand."""
     answer, session = row.answer[0], row.sessions[slot]
     for field in range(len(events.values)):
         row.answer_fields[field] = events.values[field, i]
@@ -26,7 +26,7 @@ def observe(row: Row, slot: int, events: Columns, i: int, time: int, idle: int, 
     answer.others_open = 0
     for other in range(row.learner[0].slots):
         answer.others_open += other != slot and not row.sessions[other].closed_by
-    if described or not session.position:
+    if wants_features or not session.position:
         sessions.gather_history(row)
     compute.observe(Known(answer, session, row.learner[0], row.whole_history[0]))
     own.observe(session, events, i)

@@ -7,8 +7,9 @@ import numpy as np
 from models.engine.features import F
 from models.engine.policy import first_alerts
 from models.evaluation.backtest import Backtest
+from models.evaluation.formats import Json
 from models.evaluation.groups import MIN_LEARNERS
-from models.evaluation.metrics import Record, interval, number, ratio, verdict, widened
+from models.evaluation.metrics import interval, number, ratio, verdict, widened
 from models.training.fitting import Array
 
 BUDGETS = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.8, 1.0)
@@ -27,7 +28,7 @@ class Picks(NamedTuple):
         return cls(rows, np.ones(len(rows)))
 
 
-def alerts(backtest: Backtest) -> Record:
+def alerts(backtest: Backtest) -> Json:
     rows = raised(backtest, backtest.settings.alert_rate)
     served = resampled(backtest, Picks.certain(rows))
     curve = {len(each): each for each in (raised(backtest, budget) for budget in BUDGETS)}
@@ -49,7 +50,12 @@ def raised(backtest: Backtest, budget: float | None) -> Array:
     clock, found = backtest.tested.about["clock"].to_numpy(), []
     for index, bundle in enumerate(backtest.bundles):
         rows = np.flatnonzero(backtest.fold == index)
-        columns = backtest.learner[rows], backtest.session[rows], clock[rows], backtest.said.urgency[rows]
+        columns = (
+            backtest.learner[rows],
+            backtest.session[rows],
+            clock[rows],
+            backtest.predicted.urgency[rows],
+        )
         found.append(rows[first_alerts(*columns, bundle.thresholds(budget))])
     return np.concatenate(found)
 
@@ -98,33 +104,33 @@ def resampled(backtest: Backtest, picks: Picks, resamples: int | None = None) ->
     }
 
 
-def against(backtest: Backtest, served: dict[str, Array], picks: Picks) -> Record:
+def against(backtest: Backtest, served: dict[str, Array], picks: Picks) -> Json:
     """Describe another way to alert, and what the served alerts gain over it on the same resamples."""
     other = resampled(backtest, picks)
     gains = {name: widened(served[name] - other[name], backtest.widening) for name in (*JUDGED, "caught")}
     return _summary(other) | {"gains": gains, "verdicts": {name: verdict(gains[name]) for name in JUDGED}}
 
 
-def _point(backtest: Backtest, rows: Array) -> Record:
+def _point(backtest: Backtest, rows: Array) -> Json:
     """Describe the alerts at another budget, with the simple ways at the same. These get no intervals."""
 
-    def described(picks: Picks) -> Record:
+    def described(picks: Picks) -> Json:
         return _values(resampled(backtest, picks, 1))
 
     simple = {name: described(pick(backtest, len(rows))) for name, pick in _SIMPLE_WAYS.items()}
     return described(Picks.certain(rows)) | _warnings(backtest, rows) | {"baselines": simple}
 
 
-def _values(draws: dict[str, Array]) -> Record:
+def _values(draws: dict[str, Array]) -> Json:
     return {name: number(each[0]) for name, each in draws.items()} | {"count": round(draws["count"][0])}
 
 
-def _summary(draws: dict[str, Array]) -> Record:
+def _summary(draws: dict[str, Array]) -> Json:
     intervals = {name: interval(each) for name, each in draws.items() if name != "count"}
     return _values(draws) | {"intervals": intervals}
 
 
-def _warnings(backtest: Backtest, rows: Array) -> Record:
+def _warnings(backtest: Backtest, rows: Array) -> Json:
     """A warning is the number of submissions that a dropout still made after the alert."""
     warnings = backtest.tested.about["remaining"].to_numpy()[rows[backtest.abandoned[rows]]]
     return {

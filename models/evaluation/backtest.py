@@ -29,7 +29,7 @@ class Backtest:
     settings: Settings
     bundles: Sequence[Bundle]
     fold: Array  # for each row, the bundle that scored it
-    said: Prediction
+    predicted: Prediction
     baselines: dict[str, Array]
     baseline_fold: Array
     sampled: tuple[str, ...] = ()  # the baselines that trained on a sample of the training side
@@ -40,7 +40,7 @@ class Backtest:
 
     @cached_property
     def learner(self) -> Array:
-        return np.unique(self.tested.about["learner"].to_numpy(), return_inverse=True)[1]
+        return np.unique(self.tested.learner, return_inverse=True)[1]
 
     @cached_property
     def thresholds(self) -> list[float]:
@@ -48,10 +48,10 @@ class Backtest:
 
     @cached_property
     def flagged(self) -> Array:
-        return self.said.urgency >= np.array(self.thresholds)[self.fold]
+        return self.predicted.urgency >= np.array(self.thresholds)[self.fold]
 
     @cached_property
-    def times(self) -> Array:
+    def resample_counts(self) -> Array:
         """Every figure uses these same resamples, which is what pairs the differences."""
         count = int(np.clip(2e8 / len(self.y), 250, 1000))
         return resamples(int(self.learner.max()) + 1, count, self.settings.seed)
@@ -99,14 +99,16 @@ class Backtest:
 
     def totals(self, rows: Array, *columns: Array, resamples: int | None = None) -> Array:
         """Sum each column, which has a value for each of `rows`, in every resample or the first so many."""
-        sums = np.array([np.bincount(self.learner[rows], column, len(self.times)) for column in columns])
+        sums = np.array(
+            [np.bincount(self.learner[rows], column, len(self.resample_counts)) for column in columns]
+        )
         present = sums.any(axis=0)
-        return np.asarray(sums[:, present] @ self.times[present, :resamples])
+        return np.asarray(sums[:, present] @ self.resample_counts[present, :resamples])
 
     def measure(self, rows: Array | slice = slice(None)) -> dict[str, Array]:
-        columns = self.y, self.said.risk, self.flagged, self.learner
+        columns = self.y, self.predicted.risk, self.flagged, self.learner
         y, risks, flagged, learner = (column[rows] for column in columns)
-        return measure(y, risks, flagged, learner, self.times, self.fold[rows])
+        return measure(y, risks, flagged, learner, self.resample_counts, self.fold[rows])
 
     def learners(self, rows: Array) -> int:
         return count_distinct(self.learner[rows])

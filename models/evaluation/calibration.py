@@ -3,8 +3,9 @@
 import numpy as np
 
 from models.evaluation.backtest import Backtest
+from models.evaluation.formats import Json
 from models.evaluation.groups import MIN_LEARNERS
-from models.evaluation.metrics import Record, interval, number, ratio
+from models.evaluation.metrics import interval, number, ratio
 from models.training.fitting import Array
 
 BINS = 10
@@ -32,7 +33,7 @@ def chance_error(risks: Array, session: Array, seed: int) -> float:
     return float(np.quantile(errors, 0.95))
 
 
-def calibration(backtest: Backtest, chances: Array, y: Array) -> Record | None:
+def calibration(backtest: Backtest, chances: Array, y: Array) -> Json | None:
     """Describe how often `y` came true at each of the model's `chances`, if it gives any."""
     if np.isnan(chances).any():
         return None

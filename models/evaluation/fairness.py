@@ -5,9 +5,10 @@ from itertools import combinations
 import numpy as np
 
 from models.evaluation.backtest import Backtest
+from models.evaluation.formats import Json
 from models.evaluation.groups import MIN_LEARNERS, pooled_groups
-from models.evaluation.metrics import Record, interval, number
-from models.schema.events import NUMBERS
+from models.evaluation.metrics import interval, number
+from models.schema.fields import names_of
 from models.training.fitting import Array
 
 GAPS = {
@@ -20,10 +21,10 @@ FLAGS = {"large": 0.05, "notable": 0.02}
 MOST_GROUPS = 20
 
 
-def audit(backtest: Backtest, column: str) -> Record:
+def audit(backtest: Backtest, column: str) -> Json:
     shown, draws, counts = [], [], []
     values = backtest.tested.about[f"log.{column}"]
-    values = values.str.strip_suffix(".0") if column in NUMBERS else values
+    values = values.str.strip_suffix(".0") if column in names_of("number") else values
     for label, rows in pooled_groups(values, backtest.learner, MOST_GROUPS):
         y, flagged = backtest.y[rows], backtest.flagged[rows]
         dropouts, others, alerted = (backtest.learners(rows[side]) for side in (y, ~y, flagged))
@@ -38,7 +39,7 @@ def audit(backtest: Backtest, column: str) -> Record:
     return {"column": column, "groups": shown, "gaps": gaps}
 
 
-def gap(draws: list[Array], learners: list[int]) -> Record | None:
+def gap(draws: list[Array], learners: list[int]) -> Json | None:
     """Return the widest gap between groups, with a 95% interval that allows for comparing every pair."""
     known = [(each, count) for each, count in zip(draws, learners, strict=True) if np.isfinite(each[0])]
     if len(known) < 2:

@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 from models.evaluation.baselines import BASELINES
 from models.evaluation.fairness import FLAGS, GAPS
-from models.evaluation.formats import with_interval
+from models.evaluation.formats import Json, with_interval
 from models.evaluation.giving_up import PLACES
 from models.evaluation.groups import MIN_LEARNERS, group_name
 from models.evaluation.headline import headline, judged
-from models.evaluation.metrics import Record
 
 INVENTED = "The log is invented, so these figures say nothing about real learners."
 _WELL_CALIBRATED = 0.03
@@ -16,7 +15,7 @@ _WELL_CALIBRATED = 0.03
 _QUIET_MEANS = (0.45, 0.65)
 
 
-def findings(result: Record) -> list[Record]:
+def findings(result: Json) -> list[Json]:
     """Return the sentences in order. Only a warning about the test itself comes before the alerts."""
     origin = list(_origin(result))
     parts = (
@@ -33,7 +32,7 @@ def findings(result: Record) -> list[Record]:
     return [{"warning": warning, "text": text} for part in parts for warning, text in part]
 
 
-def _origin(result: Record) -> Iterator[tuple[bool, str]]:
+def _origin(result: Json) -> Iterator[tuple[bool, str]]:
     split = result["split"]
     if result["invented"]:
         yield True, INVENTED
@@ -54,7 +53,7 @@ def _origin(result: Record) -> Iterator[tuple[bool, str]]:
             yield from _given(model, f"model {model['file']}" if result["other_models"] else "model")
 
 
-def _given(model: Record, name: str) -> Iterator[tuple[bool, str]]:
+def _given(model: Json, name: str) -> Iterator[tuple[bool, str]]:
     share, error = model["known_learners"], model["known_learners_error"]
     if model["trained_on_these_learners"]:
         who = f"about {share:.0%} (± {2 * error:.0%}) of these learners" if error else "these very learners"
@@ -77,7 +76,7 @@ def _given(model: Record, name: str) -> Iterator[tuple[bool, str]]:
         yield True, f"The {name} learned from fields that this log lacks: {', '.join(lacking)}."
 
 
-def _other_models(result: Record) -> Iterator[tuple[bool, str]]:
+def _other_models(result: Json) -> Iterator[tuple[bool, str]]:
     for other in result["other_models"]:
         first, gain = result["split"]["file"], with_interval(other["auc_gain"], "+.3f")
         standing = {
@@ -100,7 +99,7 @@ def _other_models(result: Record) -> Iterator[tuple[bool, str]]:
         )
 
 
-def _baselines(baselines: Record) -> Iterator[tuple[bool, str]]:
+def _baselines(baselines: Json) -> Iterator[tuple[bool, str]]:
     for verdict, ending in (
         ("worse", ""),
         ("no better", ": the 95% interval of its gain includes 0"),
@@ -117,7 +116,7 @@ def _baselines(baselines: Record) -> Iterator[tuple[bool, str]]:
         yield True, "The log has too little to train the other baselines on."
 
 
-def _calibration(result: Record) -> Iterator[tuple[bool, str]]:
+def _calibration(result: Json) -> Iterator[tuple[bool, str]]:
     soon = "leaving_soon, the chance of giving up within three answers,"
     for key, name in (("calibration", "risk"), ("leaving_soon", soon)):
         if found := result[key]:
@@ -128,7 +127,7 @@ def _calibration(result: Record) -> Iterator[tuple[bool, str]]:
                 yield False, f"{off}."
 
 
-def _silence(silence: Record | None) -> Iterator[tuple[bool, str]]:
+def _silence(silence: Json | None) -> Iterator[tuple[bool, str]]:
     if silence and (share := silence["never_answered"]["value"]) is not None:
         yield (
             not _QUIET_MEANS[0] <= share <= _QUIET_MEANS[1],
@@ -137,7 +136,7 @@ def _silence(silence: Record | None) -> Iterator[tuple[bool, str]]:
         )
 
 
-def _giving_up(fields: list[Record]) -> Iterator[tuple[bool, str]]:
+def _giving_up(fields: list[Json]) -> Iterator[tuple[bool, str]]:
     for field in fields:
         places = [
             each
@@ -160,7 +159,7 @@ def _giving_up(fields: list[Record]) -> Iterator[tuple[bool, str]]:
             yield False, f"At no {kind} do learners give up clearly more often than expected."
 
 
-def _fairness(audits: list[Record]) -> Iterator[tuple[bool, str]]:
+def _fairness(audits: list[Json]) -> Iterator[tuple[bool, str]]:
     for audit in audits:
         column, gaps = audit["column"], {name: gap for name, gap in audit["gaps"].items() if gap}
         if not gaps:

@@ -4,21 +4,24 @@ from typing import Any
 
 import orjson
 
+# A result, or a part of one, as it is written to the report's JSON.
+Json = dict[str, Any]
+
 
 def figure_of(value: float | None, form: str = ".3f") -> str:
     return "n/a" if value is None else format(value, form)
 
 
-def with_interval(found: dict[str, Any], form: str = ".3f") -> str:
+def with_interval(found: Json, form: str = ".3f") -> str:
     ends = "" if found["low"] == found["high"] else f" ({found['low']:{form}} to {found['high']:{form}})"
     return figure_of(found["value"], form) + ends
 
 
-def as_percent(found: dict[str, Any]) -> str:
+def as_percent(found: Json) -> str:
     """Return a share with its interval, in the little room that a terminal's column has."""
     ends = "" if found["low"] == found["high"] else f" ({100 * found['low']:.0f}-{found['high']:.0%})"
     return figure_of(found["value"], ".0%") + ends
 
 
-def as_json(result: dict[str, Any]) -> bytes:
+def as_json(result: Json) -> bytes:
     return orjson.dumps(result, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)

@@ -9,8 +9,9 @@ from scipy import special
 from xgboost import XGBClassifier
 
 from models.engine.features import F
+from models.evaluation.formats import Json
 from models.evaluation.groups import pooled_groups
-from models.evaluation.metrics import Record, number
+from models.evaluation.metrics import number
 from models.training.examples import Examples
 from models.training.fitting import Array
 
@@ -29,13 +30,14 @@ _POSITION_AND_HISTORY = [
 _MOST_ROWS = 100_000
 
 
-def giving_up(found: Examples, seed: int) -> list[Record]:
+def giving_up(found: Examples, seed: int) -> list[Json]:
     """Describe each field of PLACES that the log has. Its groups are sorted by their excess of dropouts."""
     fields = [field for field in PLACES if field in found.fields]
     if not fields:
         return []
-    left, learner = found.targets(1), found.about["learner"].to_numpy()
-    expected, described = _chances(found, left, seed), []
+    left, learner = found.targets(1), found.learner
+    expected = _chances(found, left, seed)
+    described = []
     for field in fields:
         groups = pooled_groups(found.about[f"log.{field}"], learner, MOST_PLACES)
         places = [
@@ -54,7 +56,7 @@ def _chances(found: Examples, left: Array, seed: int) -> Array:
     return np.asarray(chances * left.sum() / chances.sum())
 
 
-def _place(left: Array, chances: Array, learner: Array, places: int) -> Record:
+def _place(left: Array, chances: Array, learner: Array, places: int) -> Json:
     """The interval of the ratio is Wilson's for a count, clustered by learner and widened for all places."""
     _, who = np.unique(learner, return_inverse=True)
     gave_up, expected = int(left.sum()), float(chances.sum())

@@ -6,10 +6,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from models.evaluation.formats import Json
+
 # No figure is shown that rests on fewer learners: it would be noise, and could tell on one of them.
 MIN_LEARNERS = 10
 
-Group = tuple[dict[str, Any], NDArray[np.intp]]
+Group = tuple[Json, NDArray[np.intp]]
 
 
 def pooled_groups(values: pl.Series, learners: pl.Series | NDArray[Any], most: int) -> list[Group]:
@@ -36,7 +38,7 @@ def pooled_groups(values: pl.Series, learners: pl.Series | NDArray[Any], most: i
     return list(zip(labels, rows, strict=True))
 
 
-def group_name(group: dict[str, Any]) -> str:
+def group_name(group: Json) -> str:
     """Return what a group is called in a table or a sentence."""
     if group["holds"] == "smaller groups":
         return "(all smaller groups)"

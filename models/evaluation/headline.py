@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from models.evaluation.metrics import Record
+from models.evaluation.formats import Json
 
 SIMPLE_WAYS = {"random": "random picking", "wrong_streak": 'the rule "most wrong answers in a row"'}
 SHARES = {"precision": "Right", "in_time": "In time", "caught": "Dropouts caught"}
@@ -23,7 +23,7 @@ _DOUBTS: dict[tuple[bool, ...], str] = {
 }
 
 
-def ways_to_alert(result: Record) -> list[tuple[str, Record]]:
+def ways_to_alert(result: Json) -> list[tuple[str, Json]]:
     """Return the rows of the leading table: the model, any other models, and the ways that need none."""
     simple = result["alerts"]["baselines"]
     return [
@@ -34,7 +34,7 @@ def ways_to_alert(result: Record) -> list[tuple[str, Record]]:
     ]
 
 
-def legend(result: Record) -> str:
+def legend(result: Json) -> str:
     horizon = f" within {result['horizon']} answers" if result["horizon"] else ""
     return (
         f"An alert is right if its session was then abandoned{horizon}. It is in time if the learner gave up "
@@ -42,7 +42,7 @@ def legend(result: Record) -> str:
     )
 
 
-def headline(result: Record) -> Iterator[tuple[bool, str]]:
+def headline(result: Json) -> Iterator[tuple[bool, str]]:
     """Yield each sentence, and whether it is a warning."""
     served = result["alerts"]["served"]
     if not served["count"]:
@@ -58,7 +58,7 @@ def headline(result: Record) -> Iterator[tuple[bool, str]]:
         yield judged(served, other, SIMPLE_WAYS[name])
 
 
-def judged(served: Record, other: Record, name: str, subject: str = "The alerts") -> tuple[bool, str]:
+def judged(served: Json, other: Json, name: str, subject: str = "The alerts") -> tuple[bool, str]:
     """Say how the alerts stand to another way to alert. It is a warning unless they only gain."""
     if not (served["count"] and other["count"]):
         return True, f"{subject} cannot be compared with {name}, since one side has none."
@@ -69,7 +69,7 @@ def judged(served: Record, other: Record, name: str, subject: str = "The alerts"
     return standing != "better", f"{subject} are {standing} than {name}: {', and '.join(figures)}.{doubt}"
 
 
-def _caught(served: Record, dropouts: int, sessions: int) -> str:
+def _caught(served: Json, dropouts: int, sessions: int) -> str:
     if dropouts == sessions:
         return "Every session here is abandoned in the end, so the dropouts caught say nothing."
     most = served["count"] / dropouts

@@ -7,20 +7,21 @@ import numpy as np
 from models.bundle import Bundle
 from models.engine.catalog import PHASE_CODES, WIDTH
 from models.evaluation.backtest import Backtest
-from models.evaluation.metrics import Record, number, point
+from models.evaluation.formats import Json
+from models.evaluation.metrics import number, point
 from models.scoring import Scorer
 
 # So many rows are shuffled for each feature, in all folds together. A smaller test side is used repeatedly.
 _ROWS = 20_000
 
 
-def importance(backtest: Backtest) -> list[Record]:
+def importance(backtest: Backtest) -> list[Json]:
     rng, folds = np.random.default_rng(backtest.settings.seed), len(backtest.bundles)
     losses: dict[str, list[float]] = defaultdict(list)
     for index, bundle in enumerate(backtest.bundles):
         rows = np.resize(rng.permutation(np.flatnonzero(backtest.fold == index)), _ROWS // folds)
         scorer, features, y = Scorer(bundle), backtest.tested.features[rows], backtest.y[rows]
-        whole, others = point(y, backtest.said.risk[rows])["auc"], rng.permutation(len(rows))
+        whole, others = point(y, backtest.predicted.risk[rows])["auc"], rng.permutation(len(rows))
         for name, columns in _columns(bundle).items():
             original = features[:, columns]
             features[:, columns] = original[others]

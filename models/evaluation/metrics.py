@@ -1,13 +1,10 @@
 """Each metric is computed here for the learners as they are, and for many resamples of them at once."""
 
-from typing import Any
-
 import numpy as np
 
+from models.evaluation.formats import Json
 from models.jit import compiled
 from models.training.fitting import Array
-
-Record = dict[str, Any]
 
 METRICS = {
     "auc": "AUC",
@@ -24,16 +21,16 @@ METRICS = {
 def resamples(learners: int, count: int, seed: int) -> Array:
     """Return how often each learner (a row) is in each resample (a column). Column 0 has everyone once."""
     rng = np.random.default_rng(seed)
-    times = np.ones((count + 1, learners), np.uint8)
-    for resample in times[1:]:
+    counts = np.ones((count + 1, learners), np.uint8)
+    for resample in counts[1:]:
         resample[:] = np.bincount(rng.integers(learners, size=learners), minlength=learners)
-    return np.ascontiguousarray(times.T)
+    return np.ascontiguousarray(counts.T)
 
 
 def measure(
-    y: Array, risks: Array, flagged: Array, learner: Array, times: Array, fold: Array | None = None
+    y: Array, risks: Array, flagged: Array, learner: Array, counts: Array, fold: Array | None = None
 ) -> dict[str, Array]:
-    """Return each metric for each column of `times`, and NaN where it is not defined.
+    """Return each metric for each column of `counts`, and NaN where it is not defined.
 
     Only risks of one fold are ranked against each other. Folds' models differ in their offsets, and pooling
     them would put even the base rate below an AUC of 0.5.
@@ -41,7 +38,7 @@ def measure(
     fold = np.zeros(len(y), np.int64) if fold is None else fold.astype(np.int64)
     order = np.lexsort((-risks, fold))
     cells = (2 * y.astype(np.uint8) + flagged.astype(np.uint8))[order]
-    sums = _sums(cells, risks[order].astype(np.float64), fold[order], learner[order].astype(np.int64), times)
+    sums = _sums(cells, risks[order].astype(np.float64), fold[order], learner[order].astype(np.int64), counts)
     tn, fp, fn, tp, squares, ordered, pairs, precisions = sums
     rows = tn + fp + fn + tp
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -58,9 +55,9 @@ def measure(
         }
 
 
-def point(y: Array, risks: Array, threshold: float = 0.5) -> dict[str, float]:
-    """Return the metrics with no resampling."""
-    found = measure(y, risks, risks > threshold, np.zeros(len(y), np.int64), np.ones((1, 1), np.uint8))
+def point(y: Array, risks: Array) -> dict[str, float]:
+    """Return the metrics with no resampling. A risk above one half counts as flagged."""
+    found = measure(y, risks, risks > 0.5, np.zeros(len(y), np.int64), np.ones((1, 1), np.uint8))
     return {name: float(values[0]) for name, values in found.items()}
 
 
@@ -68,7 +65,7 @@ def number(value: float) -> float | None:
     return round(float(value), 5) + 0.0 if np.isfinite(value) else None
 
 
-def interval(values: Array) -> Record:
+def interval(values: Array) -> Json:
     """Return a metric with its 95% interval. There is none if one resample in twenty leaves it undefined."""
     drawn = values[1:][np.isfinite(values[1:])]
     known = len(drawn) > 0.95 * (len(values) - 1)
@@ -76,12 +73,12 @@ def interval(values: Array) -> Record:
     return {"value": number(values[0]), "low": number(low), "high": number(high)}
 
 
-def widened(draws: Array, factor: float) -> Record:
+def widened(draws: Array, factor: float) -> Json:
     """Return a metric with an interval that is wider by a factor."""
     return interval(draws[0] + factor * (draws - draws[0]))
 
 
-def verdict(gain: Record) -> str:
+def verdict(gain: Json) -> str:
     if (gain["low"] or 0) > 0:
         return "better"
     return "worse" if (gain["high"] or 0) < 0 else "no better"
@@ -96,9 +93,9 @@ def count_distinct(numbers: Array) -> int:
 
 
 @compiled
-def _sums(cells: Array, risks: Array, fold: Array, learner: Array, times: Array) -> Array:
+def _sums(cells: Array, risks: Array, fold: Array, learner: Array, counts: Array) -> Array:
     """Make one pass over rows sorted by fold and falling risk. The loops over resamples vectorise."""
-    width = times.shape[1]
+    width = counts.shape[1]
     sums = np.zeros((8, width))
     # The weight of others and of dropouts: at the current risk, and above it in this fold.
     tied, above = np.zeros((2, width)), np.zeros((2, width))
@@ -107,11 +104,11 @@ def _sums(cells: Array, risks: Array, fold: Array, learner: Array, times: Array)
         side = cell >> 1
         square = (risks[i] - side) ** 2
         for b in range(width):
-            sums[cell, b] += times[who, b]
+            sums[cell, b] += counts[who, b]
         for b in range(width):
-            sums[4, b] += square * times[who, b]
+            sums[4, b] += square * counts[who, b]
         for b in range(width):
-            tied[side, b] += times[who, b]
+            tied[side, b] += counts[who, b]
         fold_ends = i + 1 == len(cells) or fold[i + 1] != fold[i]
         if fold_ends or risks[i + 1] != risks[i]:
             for b in range(width):

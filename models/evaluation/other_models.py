@@ -2,10 +2,11 @@
 
 from models.evaluation.alerts import Picks, against, raised, resampled
 from models.evaluation.backtest import Backtest
-from models.evaluation.metrics import Record, interval, verdict
+from models.evaluation.formats import Json
+from models.evaluation.metrics import interval, verdict
 
 
-def compared(first: Backtest, other: Backtest) -> Record:
+def compared(first: Backtest, other: Backtest) -> Json:
     """Describe the other model, and the first one's gain over it. Both alert at the first one's budget."""
     (bundle,) = first.bundles
     budget = first.settings.alert_rate or bundle.budgets.default

@@ -11,9 +11,10 @@ from models.bundle import Bundle
 from models.errors import StopoutError
 from models.evaluation import runs, splits
 from models.evaluation.backtest import Backtest, Settings
+from models.evaluation.formats import Json
 from models.evaluation.giving_up import PLACES, giving_up
 from models.evaluation.groups import MIN_LEARNERS
-from models.evaluation.metrics import Record, number
+from models.evaluation.metrics import number
 from models.evaluation.other_models import compared
 from models.evaluation.result import measured
 from models.schema.fields import Field
@@ -36,7 +37,7 @@ class Plan(NamedTuple):
     groups: Sequence[str]
 
 
-def evaluate(log: Log, plan: Plan, progress: Progress) -> Record:
+def evaluate(log: Log, plan: Plan, progress: Progress) -> Json:
     progress("Computing features", 0.0)
     kept = list(dict.fromkeys([*plan.groups, *PLACES]))
     now_ms = time.time_ns() // 10**6
@@ -59,7 +60,7 @@ def evaluate(log: Log, plan: Plan, progress: Progress) -> Record:
     }
 
 
-def _by_learner(log: Log, found: Examples, plan: Plan, progress: Progress) -> tuple[Backtest, Record]:
+def _by_learner(log: Log, found: Examples, plan: Plan, progress: Progress) -> tuple[Backtest, Json]:
     seed, horizon, _ = plan.settings
     check_trainable(found, horizon)
     folds = splits.by_learner(found, horizon, seed)
@@ -67,7 +68,7 @@ def _by_learner(log: Log, found: Examples, plan: Plan, progress: Progress) -> tu
     return backtest, {"by": "learner", "folds": splits.FOLDS, "tested_folds": len(folds)}
 
 
-def _by_time(log: Log, found: Examples, plan: Plan, progress: Progress) -> tuple[Backtest, Record]:
+def _by_time(log: Log, found: Examples, plan: Plan, progress: Progress) -> tuple[Backtest, Json]:
     check_trainable(found, plan.settings.horizon)
     cut = splits.midnight(found)
     days = splits.by_time(found, log.batches(), cut)
@@ -80,7 +81,7 @@ def _by_time(log: Log, found: Examples, plan: Plan, progress: Progress) -> tuple
     return backtest, {"by": "time", "cut": cut.date().isoformat(), "known_learners": known}
 
 
-def _given(log: Log, found: Examples, plan: Plan, progress: Progress) -> tuple[Backtest, Record]:
+def _given(log: Log, found: Examples, plan: Plan, progress: Progress) -> tuple[Backtest, Json]:
     seed, horizon, _ = plan.settings
     (name, bundle), *_ = plan.bundles.items()
     _check_testable(found, np.ones(len(found), bool), horizon, "in this log")
@@ -89,7 +90,7 @@ def _given(log: Log, found: Examples, plan: Plan, progress: Progress) -> tuple[B
     return backtest, {"by": "model"} | _origin(name, bundle, found)
 
 
-def _origin(name: str, bundle: Bundle, found: Examples) -> Record:
+def _origin(name: str, bundle: Bundle, found: Examples) -> Json:
     """Describe how this log stands to the one that a given model trained on."""
     overlap = bundle.learners.overlap(found.about["learner_hash"].to_numpy())
     return {

@@ -7,11 +7,11 @@ from matplotlib.figure import Figure
 
 from models.evaluation.baselines import BASELINES
 from models.evaluation.fairness import FLAGS, GAPS
-from models.evaluation.formats import as_json
+from models.evaluation.formats import Json, as_json
 from models.evaluation.giving_up import PLACES
 from models.evaluation.groups import MIN_LEARNERS, group_name
 from models.evaluation.headline import SHARES, legend, ways_to_alert
-from models.evaluation.metrics import METRICS, Record
+from models.evaluation.metrics import METRICS
 from models.evaluation.pages import COLOURS, GREY, canvas, render, svg
 from models.files import save
 from models.training.fitting import Array
@@ -19,12 +19,12 @@ from models.training.fitting import Array
 _MOST_BARS, _LONGEST_LABEL = 15, 40
 
 
-def write(result: Record, page: Path, figures: Path) -> None:
+def write(result: Json, page: Path, figures: Path) -> None:
     save(figures, as_json(result))
     save(page, _page(result))
 
 
-def _page(result: Record) -> bytes:
+def _page(result: Json) -> bytes:
     plots = {
         "baselines": _baselines(result),
         "by_position": _by_position(result["by_position"]),
@@ -53,17 +53,17 @@ def _page(result: Record) -> bytes:
     )
 
 
-def _position_range(row: Record) -> str:
+def _position_range(row: Json) -> str:
     start, end = row["from"], row["to"]
     return f"{start}+" if end is None else str(start) if start == end else f"{start}-{end}"
 
 
-def _columns(records: list[Record], *keys: str) -> Array:
+def _columns(records: list[Json], *keys: str) -> Array:
     """Return a row for each key, with NaN for None."""
     return np.array([[each[key] for each in records] for key in keys or ("value", "low", "high")], float)
 
 
-def _baselines(result: Record) -> Figure:
+def _baselines(result: Json) -> Figure:
     baselines = result["baselines"]
     figure, (left, right) = canvas(10, 1.4 + 0.3 * len(baselines), 1, 2, sharey=True)
     places = np.arange(len(baselines) + 1)
@@ -82,7 +82,7 @@ def _baselines(result: Record) -> Figure:
     return figure
 
 
-def _by_position(rows: list[Record]) -> Figure:
+def _by_position(rows: list[Json]) -> Figure:
     figure, panels = canvas(10, 5, 2, 4, sharex=True)
     places = np.arange(len(rows))
     ticks = places[::-1][:: -(-len(rows) // 6)]
@@ -98,7 +98,7 @@ def _by_position(rows: list[Record]) -> Figure:
     return figure
 
 
-def _calibration(result: Record) -> Figure:
+def _calibration(result: Json) -> Figure:
     figure, (left, right) = canvas(10, 3.8, 1, 2)
     left.plot((0, 1), (0, 1), "--", color=GREY, linewidth=1, label="perfect")
     for place, (name, found) in enumerate(
@@ -116,7 +116,7 @@ def _calibration(result: Record) -> Figure:
     return figure
 
 
-def _alerts(alerts: Record) -> Figure:
+def _alerts(alerts: Json) -> Figure:
     figure, panels = canvas(10, 3.2, 1, 3, sharex=True)
     curve = alerts["curve"]
     lines = (
@@ -137,7 +137,7 @@ def _alerts(alerts: Record) -> Figure:
     return figure
 
 
-def _features(features: list[Record]) -> Figure:
+def _features(features: list[Json]) -> Figure:
     figure, (axes,) = canvas(10, 1 + 0.24 * len(features))
     axes.barh(range(len(features)), _columns(features, "importance")[0], color=COLOURS[0])
     # An own field's name is the user's text, which must not be read as a formula.

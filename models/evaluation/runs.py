@@ -26,8 +26,7 @@ BASELINE_ROWS = 100_000
 def trained(found: Examples, splits: Sequence[Split], settings: Settings, progress: Progress) -> Backtest:
     """Train as `train` does, once for each split."""
     try:
-        for split in splits:
-            check_trainable(split.source, settings.horizon, split.training)
+        _check_trainable(splits, settings)
     except StopoutError as error:
         raise StopoutError(
             f"Too little is left to train on once the test side is held out. {error}"
@@ -40,8 +39,7 @@ def given(
 ) -> Backtest:
     """Test a model that exists. On a log with too little to train on, the base rate is the only baseline."""
     try:
-        for split in splits:
-            check_trainable(split.source, settings.horizon, split.training)
+        _check_trainable(splits, settings)
         return _run(found, splits, settings, bundle, progress)
     except StopoutError:
         return scored(found, settings, bundle)
@@ -49,9 +47,15 @@ def given(
 
 def scored(found: Examples, settings: Settings, bundle: Bundle) -> Backtest:
     """Test a model that exists, against the base rate alone."""
-    fold, rate = np.zeros(len(found), np.int64), found.targets(settings.horizon).mean()
-    said = Scorer(bundle).predict(found.features)
-    return Backtest(found, settings, [bundle], fold, said, {"base_rate": np.full(len(found), rate)}, fold)
+    fold = np.zeros(len(found), np.int64)
+    base_rate = np.full(len(found), found.targets(settings.horizon).mean())
+    predicted = Scorer(bundle).predict(found.features)
+    return Backtest(found, settings, [bundle], fold, predicted, {"base_rate": base_rate}, fold)
+
+
+def _check_trainable(splits: Sequence[Split], settings: Settings) -> None:
+    for split in splits:
+        check_trainable(split.source, settings.horizon, split.training)
 
 
 # Each fit sets this limit and restores it, which fits that overlap would otherwise do for each other.
@@ -63,7 +67,9 @@ def _run(
     for index, split in enumerate(splits):
         fold[split.test] = index
     tested = found if (fold >= 0).all() else found.take(fold >= 0)
-    fold, samples = fold[fold >= 0], [_sample(split, settings) for split in splits]
+    fold = fold[fold >= 0]
+    samples = [_sample(split, settings) for split in splits]
+    # A model that is trained here brings its members along. Beside a given one, they are fitted alone.
     first = (_members, samples) if bundle else (_model, [split.training for split in splits])
 
     def task(fit: Callable[..., _Tested], index: int, rows: Array) -> _Tested:
@@ -88,8 +94,8 @@ def _run(
             scored(tested, settings, bundle), baselines=others, baseline_fold=fold, sampled=sampled
         )
     bundles = [result.bundle for result in results if result.bundle]
-    said = Prediction(*(scores[name] for name in Prediction._fields))
-    return Backtest(tested, settings, bundles, fold, said, others, fold, sampled)
+    predicted = Prediction(*(scores[name] for name in Prediction._fields))
+    return Backtest(tested, settings, bundles, fold, predicted, others, fold, sampled)
 
 
 def _sample(split: Split, settings: Settings) -> Array:
@@ -133,6 +139,5 @@ def _papers(
 
 
 def _fitted(model: DropoutModel, training: Examples, settings: Settings, progress: Progress) -> DropoutModel:
-    y, learners = training.targets(settings.horizon), training.about["learner"].to_numpy()
-    model.set_params(own_fields=training.own_fields).fit(training.features, y, learners, progress)
-    return model
+    model.own_fields = training.own_fields
+    return model.fit(training.features, training.targets(settings.horizon), training.learner, progress)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from models.evaluation.backtest import Backtest
+from models.evaluation.formats import Json
 from models.evaluation.groups import MIN_LEARNERS
-from models.evaluation.metrics import Record, interval, number, ratio
+from models.evaluation.metrics import interval, number, ratio
 
 
-def silence(backtest: Backtest) -> Record | None:
+def silence(backtest: Backtest) -> Json | None:
     """Describe the silences that outlast `quiet_at`. Without times, or with an old model, there are none."""
-    about, quiet_after = backtest.tested.about, backtest.said.quiet_after
+    about, quiet_after = backtest.tested.about, backtest.predicted.quiet_after
     timed = np.isfinite(quiet_after) & about["time"].is_not_null().to_numpy()
     if not timed.any():
         return None

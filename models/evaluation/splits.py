@@ -25,11 +25,11 @@ class Split(NamedTuple):
     test: Array  # marks rows of the whole log's examples
 
 
-def by_learner(found: Examples, horizon: int | None, seed: int, enough: int = ENOUGH) -> list[Split]:
-    """Return the first folds of learners, as many as it takes to test `enough` submissions."""
+def by_learner(found: Examples, horizon: int | None, seed: int) -> list[Split]:
+    """Return the first folds of learners, as many as it takes to test ENOUGH submissions."""
     folds = _folds(found, horizon, seed, FOLDS)
     tested = np.cumsum([fold.test.sum() for fold in folds])
-    return folds[: tested.searchsorted(enough) + 1]
+    return folds[: tested.searchsorted(ENOUGH) + 1]
 
 
 def covering(found: Examples, horizon: int | None, seed: int) -> list[Split]:
@@ -38,7 +38,7 @@ def covering(found: Examples, horizon: int | None, seed: int) -> list[Split]:
 
 
 def _folds(found: Examples, horizon: int | None, seed: int, count: int) -> list[Split]:
-    folds = learner_folds(found.about["learner"].to_numpy(), found.targets(horizon), seed, count)
+    folds = learner_folds(found.learner, found.targets(horizon), seed, count)
     return [Split(found, folds != fold, folds == fold) for fold in range(count)]
 
 

@@ -1,4 +1,4 @@
-"""From records' bytes to a batch of events, and to the reason why each other record is none."""
+"""Decodes records into a batch of events, and says why each of the other records is refused."""
 
 import re
 from bisect import bisect_left
@@ -30,9 +30,9 @@ class Refusal(NamedTuple):
 
 
 class Batch(NamedTuple):
-    """The records that are events, in their order."""
+    """A batch holds the records that are valid events, in their order."""
 
-    places: Sequence[int]  # among all the records
+    places: Sequence[int]  # each event's index among all the records
     keys: Sequence[bytes]
     events: Sequence[Event]
     learners: list[bytes]  # the distinct keys of each source
@@ -64,44 +64,48 @@ def decode(
 ) -> tuple[Batch, dict[int, Refusal]]:
     """Return the events, and the refusals by their records' places.
 
-    Records of several sources lie end to end between `boundaries`. A key in two sources is two learners.
+    The records may come from several sources, such as partitions, which lie end to end between `boundaries`.
+    A key in two sources is two learners.
     With `known_only` an unknown field is refused, which is the quickest way to learn that there is none.
     With `columns_only` the batch has no `events`. Each is freed at once, so that parsing stays in the cache.
     """
     parsed, refusals = _parse_all(values, _decoder(own_fields, known_only), columns_only)
     places: Sequence[int] = range(len(parsed))
-    kept: Sequence[Any] = keys
+    event_keys: Sequence[Any] = keys
     events = parsed
     # A batch is taken in a second time, without them, if some of its events break a rule.
     while True:
         if refusals:
             places = [place for place in places if place not in refusals]
-            kept, events = [keys[place] for place in places], [parsed[place] for place in places]
-        event_boundaries = [bisect_left(places, cut) for cut in boundaries or (0, len(parsed))]
-        learners, learner, learner_boundaries = _number(kept, event_boundaries)
+            event_keys = [keys[place] for place in places]
+            events = [parsed[place] for place in places]
+        event_boundaries = [bisect_left(places, place) for place in boundaries or (0, len(parsed))]
+        learners, learner_indexes, learner_boundaries = _index_learners(event_keys, event_boundaries)
         cells = b"".join(events) if columns_only else intake.as_cells(events)
-        columns, verdicts = intake.take_in(kept, cells, learner, own_fields)
+        columns, verdicts = intake.take_in(event_keys, cells, learner_indexes, own_fields)
         broken = verdicts.nonzero()[0].tolist()
         if not broken:
             if timestamps is not None:
                 columns.arrival[:] = timestamps[places] if refusals else timestamps
             events = [] if columns_only else events
-            batch = Batch(places, kept, events, learners, columns, event_boundaries, learner_boundaries)
+            batch = Batch(places, event_keys, events, learners, columns, event_boundaries, learner_boundaries)
             return batch, dict(sorted(refusals.items()))
         for i in broken:
             code: RefusalCode = "wrong_key" if verdicts[i] == intake.WRONG_KEY else "invalid"
             refusals[places[i]] = Refusal(code, intake.FAULTS[verdicts[i]])
 
 
-def _number(keys: Sequence[bytes], boundaries: list[int]) -> tuple[list[bytes], Ints, list[int]]:
-    """The learners, each key's place among them, and their boundaries."""
-    learners, numbers, learner_boundaries = list[bytes](), list[int](), [0]
+def _index_learners(keys: Sequence[bytes], boundaries: list[int]) -> tuple[list[bytes], Ints, list[int]]:
+    """Return the distinct learners of each source, each key's index among them, and their boundaries."""
+    learners: list[bytes] = []
+    indexes: list[int] = []
+    learner_boundaries = [0]
     for start, end in pairwise(boundaries):
         index = dict(zip(dict.fromkeys(keys[start:end]), count(len(learners))))
         learners += index
-        numbers += map(index.__getitem__, keys[start:end])
+        indexes += map(index.__getitem__, keys[start:end])
         learner_boundaries.append(len(learners))
-    return learners, np.fromiter(numbers, np.int64, len(numbers)), learner_boundaries
+    return learners, np.fromiter(indexes, np.int64, len(indexes)), learner_boundaries
 
 
 def parse(value: bytes | None, own_fields: tuple[Field, ...] = ()) -> Event | Refusal:
@@ -126,11 +130,13 @@ def _parse_all(
     A call of our own for each record would add a third to the time of parsing it, so the loops are in C.
     """
     values = values if all(values) else [value or b"" for value in values]
-    odd = _needing_a_look(*end_to_end(values)).nonzero()[0].tolist()
-    refusals = {place: refusal for place in odd if (refusal := _beyond_limits(values[place]))}
+    suspects = _mark_suspects(*end_to_end(values)).nonzero()[0].tolist()
+    refusals = {place: refusal for place in suspects if (refusal := _beyond_limits(values[place]))}
     if refusals:
         values = [b"" if place in refusals else value for place, value in enumerate(values)]
-    parsed, events = list[Any](), map(from_json, values)
+    parsed: list[Any] = []
+    events = map(from_json, values)
+    # A value that fails interrupts `extend`, and the next round goes on behind it.
     while len(parsed) < len(values):
         try:
             parsed.extend(intake.each_as_cells(events) if as_cells else events)
@@ -143,16 +149,19 @@ def _parse_all(
 
 
 @compiled
-def _needing_a_look(text: Bytes, ends: Ints) -> NDArray[np.bool_]:
+def _mark_suspects(text: Bytes, ends: Ints) -> NDArray[np.bool_]:
     """Mark the values that are empty, large, not plain ASCII, or have enough brackets to be too deep."""
-    odd, start = np.empty(len(ends), np.bool_), 0
+    suspects = np.empty(len(ends), np.bool_)
+    start = 0
     for i, end in enumerate(ends):
         bits, brackets = np.uint8(0), np.int32(0)
         for at in range(start, end):
             byte = text[np.uint64(at)]
-            bits, brackets = np.uint8(bits | byte), np.int32(brackets + ((byte | 0x20) == _CURLY))
-        odd[i], start = not 0 < end - start <= MAX_BYTES or bits > 127 or brackets > MAX_DEPTH, end
-    return odd
+            bits = np.uint8(bits | byte)
+            brackets = np.int32(brackets + ((byte | 0x20) == _CURLY))  # `[` and `{` differ in that bit
+        suspects[i] = not 0 < end - start <= MAX_BYTES or bits > 127 or brackets > MAX_DEPTH
+        start = end
+    return suspects
 
 
 def _beyond_limits(value: bytes) -> Refusal | None:

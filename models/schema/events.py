@@ -1,14 +1,12 @@
 """What a platform sends, as a type, and its limits."""
 
-from collections.abc import Iterable
 from datetime import datetime
 from functools import cache
-from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, Struct, defstruct
 
-from models.schema.fields import EVENT_FIELDS, TYPES, Field, names_of
+from models.schema.fields import EVENT_FIELDS, TYPES, Field
 
 MAX_BYTES = 65_536
 MAX_DEPTH = 32
@@ -24,7 +22,6 @@ DISORDER_MS = 15 * 60_000
 
 # The fields that are one column each in a table. There, the context is the columns `context.NAME`.
 FIELDS = tuple(field.name for field in EVENT_FIELDS if field.kind != "context")
-TEXTS, FLAGS, NUMBERS = names_of("label"), names_of("flag"), names_of("number")
 
 _Label = Annotated[str, Meta(max_length=MAX_TEXT)] | Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 _TYPE_OF: dict[str, Any] = {
@@ -38,15 +35,15 @@ _TYPE_OF: dict[str, Any] = {
 }
 
 
-def about(text: str) -> Meta:
+def described(text: str) -> Meta:
     return Meta(description=text)
 
 
 def _member(name: str, field: Field) -> tuple[Any, ...]:
     kind = Literal[field.choices] if field.choices else _TYPE_OF[field.kind]
     if field.required_on == TYPES:
-        return name, Annotated[kind, about(field.about)]
-    return name, Annotated[kind | None, about(field.about)], None
+        return name, Annotated[kind, described(field.about)]
+    return name, Annotated[kind | None, described(field.about)], None
 
 
 if TYPE_CHECKING:
@@ -80,8 +77,3 @@ def event_type(own_fields: tuple[Field, ...] = ()) -> type[Event]:
         "Event", [_member(*each) for each in members.items()], bases=(Event,), rename=rename
     )
     return made  # type: ignore[no-any-return]
-
-
-def texts(events: Iterable[Event], field: str) -> list[str | None]:
-    """Return one label of each event. An integer counts as its digits, and an empty text as none."""
-    return [None if value is None else f"{value}" or None for value in map(attrgetter(field), events)]

@@ -9,7 +9,7 @@ import polars as pl
 
 from models.engine.columns import NO_TIME, VALUES
 from models.schema.decode import Batch
-from models.schema.events import FIELDS, Event, texts
+from models.schema.events import FIELDS, Event
 from models.schema.fields import EVENT_FIELDS, Field, names_of
 
 CONTEXT = "context."
@@ -75,8 +75,10 @@ def to_frame(batch: Batch, own_fields: Sequence[Field] = ()) -> pl.DataFrame:
 
 
 def _labels(events: Sequence[Event], field: str) -> pl.Series:
-    """Most labels are texts as they stand, and to take them so is twice as quick."""
+    """Return one label of each event. An integer counts as its digits, and an empty text as none."""
+    labels = list(map(attrgetter(field), events))
+    # Most labels are texts as they stand, and to take them so is twice as quick.
     with suppress(TypeError):
-        if not ((column := pl.Series(list(map(attrgetter(field), events)), dtype=pl.String)) == "").any():
+        if not ((column := pl.Series(labels, dtype=pl.String)) == "").any():
             return column
-    return pl.Series(texts(events, field), dtype=pl.String)
+    return pl.Series([None if label is None else f"{label}" or None for label in labels], dtype=pl.String)

@@ -31,7 +31,9 @@ class Counts:
 
 def count(batches: Iterable[pl.DataFrame], now_ms: int, idle_ms: int = IDLE_MS) -> Counts:
     """Count what a log holds. `events` and `submissions` leave out the `duplicates`."""
-    run, counts, closed = Run(Rules(idle_ms, 0.0, NO_ALERTS), now_ms), Counts(), []
+    run = Run(Rules(idle_ms, 0.0, NO_ALERTS), now_ms)
+    counts = Counts()
+    closed = []
     learners: set[bytes] = set()
     for _, events, result in run.over(batches, features=False):
         fresh = result.steps.status != RESENT

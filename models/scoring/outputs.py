@@ -1,4 +1,4 @@
-"""From the engine's arrays to the messages that go out."""
+"""Turns the engine's arrays into the messages that go out: scores, outcomes and alerts."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -18,7 +18,7 @@ from models.schema.messages import Alert, Outcome, Reason
 from models.scoring import Scorer
 from models.scoring.reasons import needs_help
 from models.scoring.score_json import MOST_BYTES, write_scores
-from models.scoring.stamps import message_ids, millionths, moments, quiet_times, rounded
+from models.scoring.stamps import SITTING_DIGITS, message_ids, millionths, moments, quiet_times, rounded
 
 _TYPES: dict[int, Any] = {policy.RAISED: "raised", policy.ESCALATED: "escalated", policy.CLEARED: "cleared"}
 _LEVELS: dict[int, Any] = {policy.ELEVATED: "elevated", policy.HIGH: "high"}
@@ -35,7 +35,8 @@ def scores(result: Result, events: Columns, model: str) -> list[bytes]:
     if not len(scored):
         return []
     numbers = np.empty((3, len(scored)), np.int64)
-    numbers[0], numbers[1] = millionths(predicted.risk), np.fmax(millionths(predicted.leaving_soon), -1)
+    numbers[0] = millionths(predicted.risk)
+    numbers[1] = np.fmax(millionths(predicted.leaving_soon), -1)  # -1 is written as null
     numbers[2] = quiet_times(events.time[scored], predicted.quiet_after)
     out = np.empty(len(scored) * (MOST_BYTES + len(model)) + MOST_ESCAPED * len(events.texts), np.uint8)
     ends = np.empty(len(scored), np.int64)
@@ -46,8 +47,8 @@ def scores(result: Result, events: Columns, model: str) -> list[bytes]:
 def score_headers(result: Result) -> list[list[tuple[str, bytes]]]:
     """Return each score's `arm`, and the id of the `alert` that it caused, if it caused one.
 
-    They depend on the workers' settings, and a score itself depends only on its learner's events and the
-    model.
+    These are headers because they depend on the workers' settings. A score itself depends only on its
+    learner's events and the model.
     """
     steps, scored = result.steps, result.scored
     headers = list(map(_ARMS.__getitem__, steps.holdout[scored].tolist()))
@@ -60,7 +61,8 @@ def score_headers(result: Result) -> list[list[tuple[str, bytes]]]:
 
 
 def outcomes(notices: Notices, trial: Trial = _NO_TRIAL) -> list[Outcome]:
-    records, salt = notices.outcomes, trial.salt_code
+    records = notices.outcomes
+    salt = trial.salt_code
     if not len(records):
         return []
     ids = message_ids(records["id_seed"], records["sitting"], records["revision"], OUTCOME)
@@ -73,11 +75,11 @@ def outcomes(notices: Notices, trial: Trial = _NO_TRIAL) -> list[Outcome]:
         ids, _texts(notices, records), times, rounded(records["peak_risk"]), numbers.tolist(), strict=True
     ):
         learner, session, topic, item, context = texts
-        sitting, cause, position, scored, alerted_at, holdout, revision, live, drawn_with = fields
+        sitting, cause, position, scored, alerted_at, holdout, revision, live, salt_at_start = fields
         made.append(
             Outcome(
                 id=id_,
-                sitting_id=id_[:23],
+                sitting_id=id_[:SITTING_DIGITS],
                 learner_id=learner,
                 session_id=session,
                 sitting=sitting,
@@ -95,7 +97,7 @@ def outcomes(notices: Notices, trial: Trial = _NO_TRIAL) -> list[Outcome]:
                 context=context,
                 variant=None if holdout else trial.variant(learner.encode()),
                 trial=trial.salt,
-                live=live and drawn_with == salt,
+                live=live and salt_at_start == salt,
             )
         )
     return made
@@ -129,16 +131,18 @@ def alerts(notices: Notices, model: str, trial: Trial = _NO_TRIAL) -> list[tuple
 def explain(pending: list[tuple[int, Alert]], result: Result, events: Columns, scorer: Scorer) -> None:
     """Add what an intervention needs to the alerts that a submission caused."""
     caused = [(event, alert) for event, alert in pending if event >= 0]
-    for (event, alert), time in zip(
-        caused, moments(events.time[[event for event, _ in caused]]), strict=True
-    ):
-        alert.event_id, alert.time = events.text(LABEL.event_id, event), time
+    times = moments(events.time[[event for event, _ in caused]])
+    for (event, alert), time in zip(caused, times, strict=True):
+        alert.event_id = events.text(LABEL.event_id, event)
+        alert.time = time
 
     active = [(event, alert) for event, alert in caused if alert.type != "cleared"]
     if not active:
         return
     places = [event for event, _ in active]
-    features, time_ms, arrival = result.steps.features[places], events.time[places], events.arrival[places]
+    features = result.steps.features[places]
+    time_ms, arrival = events.time[places], events.arrival[places]
+    # An alert's life counts from its event's time, or from its arrival if that time is missing or wrong.
     doubted = (time_ms == NO_TIME) | ((arrival != NO_TIME) & (time_ms > arrival + _CREDIBLE_LEAD_MS))
     start = np.where(doubted, arrival, time_ms)
     expiries = moments(np.where(start == NO_TIME, NO_TIME, start + policy.ALERT_LIFE_MS))
@@ -147,7 +151,8 @@ def explain(pending: list[tuple[int, Alert]], result: Result, events: Columns, s
         active, found, expiries, needs_help(features, found), strict=True
     ):
         alert.intervention = "subject_specific" if stuck else "motivational"
-        alert.reasons, alert.expires_at = tuple(Reason(*reason) for reason in reasons), expiry
+        alert.reasons = tuple(Reason(*reason) for reason in reasons)
+        alert.expires_at = expiry
 
 
 def _texts(notices: Notices, records: NDArray[Any]) -> list[tuple[Any, ...]]:

@@ -10,6 +10,8 @@ from models.engine.text import write_byte, write_digits
 from models.jit import compiled, inner
 
 MILLION = 1_000_000
+# A message's id is hexadecimal. So many of its digits hold the learner's seed and the sitting.
+SITTING_DIGITS = 23
 _DAY_MS = 86_400_000
 _YEAR_1_MS = -62_135_596_800_000
 _MOMENT_BYTES = len("2020-03-01T10:15:00.000Z")

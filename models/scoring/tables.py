@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from models.bundle import Bundle
-from models.engine.catalog import PHASE_CODES, PHASE_COUNT, PHASE_COUNTS
+from models.engine.catalog import PHASE_CODES, PHASE_COUNT, PHASE_COUNTS, WIDTH
 from models.engine.columns import NO_TIME, Columns
 from models.engine.engine import Result
 from models.engine.notices import SCORE
@@ -41,9 +41,8 @@ class Scored:
         id_seed, sitting, position = steps.id_seed[rows], steps.sitting[rows], steps.position[rows]
         quiet_at = pl.Series(quiet_times(self.events.time[rows], predicted.quiet_after))
         context = context_columns(self.frame.columns)
-        return self.frame.select("learner_id", "session_id", "event_id", "time", "topic", *context)[
-            rows
-        ].select(
+        events = self.frame.select("learner_id", "session_id", "event_id", "time", "topic", *context)
+        return events[rows].select(
             pl.Series("id", message_ids(id_seed, sitting, position, SCORE), pl.String),
             *("learner_id", "session_id", "event_id", "time"),
             pl.Series("sitting", sitting),
@@ -65,21 +64,15 @@ class Scored:
                 columns.append(self.frame[feature.label_of][rows].alias(name))
             elif feature is not PHASE_COUNT:
                 columns.append(pl.Series(name, made[:, bundle.catalog.columns[name]], nan_to_null=True))
-        codes, counts = (
-            made[:, PHASE_CODES:PHASE_COUNTS],
-            made[:, PHASE_COUNTS : 2 * PHASE_COUNTS - PHASE_CODES],
-        )
+        codes, counts = made[:, PHASE_CODES:PHASE_COUNTS], made[:, PHASE_COUNTS:WIDTH]
         for code, phase in bundle.labels.get("phase", {}).items():
             columns.append(
                 pl.Series(f"{PHASE_COUNT.name}.{phase}", np.where(codes == code, counts, 0).sum(axis=1))
             )
         steps, scores = self.result.steps, self.scores()
+        sitting = steps.sitting[rows].astype(np.int32)
         keys = pl.DataFrame(
-            {
-                "id_seed": steps.id_seed[rows],
-                "sitting": steps.sitting[rows].astype(np.int32),
-                "position": steps.position[rows],
-            }
+            {"id_seed": steps.id_seed[rows], "sitting": sitting, "position": steps.position[rows]}
         )
         label = keys.join(labels, on=[*SITTING, "position"], how="left", maintain_order="left")["label"]
         # An own field may have a score's name. The two features that the score has anyway are left out.

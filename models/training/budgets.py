@@ -36,8 +36,8 @@ def as_served(unseen: Array, served: Array, y: Array, learners: Array) -> Array:
     return np.where(tied[value], served, special.expit(odds - pull * surprise)).astype(np.float32)
 
 
-class Rehearsal:
-    """The policy, run over the training rows."""
+class PolicySimulation:
+    """This runs the alert policy over the training rows."""
 
     def __init__(self, examples: Examples, horizon: int | None, wanted: float | None) -> None:
         about = examples.about

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sklearn.metrics import roc_auc_score
 
 from models.bundle.bundle import Bundle, Provenance, Summary, check_alert_rate
-from models.bundle.parts import Input
+from models.bundle.parts import Input, features_behind
 from models.bundle.sketch import Sketch
 from models.bundle.timing import SOON
 from models.engine.catalog import PHASE_COUNT
@@ -19,7 +19,7 @@ from models.scoring.encoding import Encoding
 from models.scoring.stack import CompiledStack
 from models.scoring.timing import CompiledTiming
 from models.training import export, profile
-from models.training.budgets import Rehearsal, as_served
+from models.training.budgets import PolicySimulation, as_served
 from models.training.checks import MIN_LEARNERS, check_trainable, too_good
 from models.training.examples import Examples
 from models.training.fitting import Progress, on_one_thread, part, quiet
@@ -60,7 +60,7 @@ def fit_bundle(
     check_alert_rate(alert_rate)
     check_trainable(examples, horizon)
     used = _sampled(examples, horizon, model.seed)
-    y, learners = used.targets(horizon), used.about["learner"].to_numpy()
+    y, learners = used.targets(horizon), used.learner
     model.own_fields = examples.own_fields
     model.fit(used.features, y, learners, part(progress, 0, 0.8))
     stacked, unseen_risk = export.stacked(model), model.stack_.risks_
@@ -72,10 +72,10 @@ def fit_bundle(
     served = CompiledTiming(timing, horizon, examples.idle_ms)(encoded, CompiledStack(stacked)(encoded))
     risk = as_served(unseen_risk, served.risk, y, learners)
     soon = as_served(unseen_soon, served.leaving_soon, used.targets(SOON), learners)
-    rehearsal = Rehearsal(used, horizon, alert_rate)
-    mix = rehearsal.best_mix(unseen_risk, unseen_soon)
+    simulation = PolicySimulation(used, horizon, alert_rate)
+    mix = simulation.best_mix(unseen_risk, unseen_soon)
 
-    names = list(dict.fromkeys(each.feature for each in inputs))
+    names = features_behind(inputs)
     closings = examples.about.unique("session")["closed_by"]
     return Bundle(
         model=stacked,
@@ -83,7 +83,7 @@ def fit_bundle(
         peers=profile.peers(names, used, y),
         own_fields=examples.own_fields,
         labels=_labels(inputs, examples),
-        budgets=rehearsal.budgets(risk, soon, mix),
+        budgets=simulation.budgets(risk, soon, mix),
         histograms=profile.histograms(names, used, risk),
         idle_ms=examples.idle_ms,
         horizon=horizon,
@@ -100,7 +100,7 @@ def fit_bundle(
             model.dropped_,
             model.stack_.parameters_,
             too_good(used, y),
-            rehearsal.quality(unseen_risk, unseen_soon, mix),
+            simulation.quality(unseen_risk, unseen_soon, mix),
         ),
     )
 
@@ -108,7 +108,7 @@ def fit_bundle(
 def _sampled(examples: Examples, horizon: int | None, seed: int) -> Examples:
     if len(examples) <= MOST_SUBMISSIONS:
         return examples
-    learner, y = examples.about["learner"].to_numpy(), examples.targets(horizon)
+    learner, y = examples.learner, examples.targets(horizon)
     drawn = examples.some_learners(MOST_SUBMISSIONS, seed)
     # Where an outcome is that rare, every learner is needed, whatever the time it takes.
     scarce = min(len(np.unique(learner[drawn & side])) for side in (y, ~y)) < 50 * MIN_LEARNERS

@@ -16,9 +16,11 @@ TOO_GOOD = 0.9
 
 def too_good(examples: Examples, y: Array) -> dict[str, float]:
     """Return the own fields that alone give away the outcome or the last answer, with their AUC."""
-    known, stride, found = examples.catalog, len(y) // 50_000 + 1, {}
-    groups = examples.about["learner"].to_numpy()[::stride]
+    known = examples.catalog
+    stride = len(y) // 50_000 + 1
+    groups = examples.learner[::stride]
     targets = [each[::stride] for each in (y, examples.targets(1)) if np.ptp(each[::stride].astype(int))]
+    found = {}
     for field in examples.own_fields:
         names = [name for name, feature in known.features.items() if feature.needs == field.name]
         columns = [examples.features[::stride, known.columns[name]] for name in names]
@@ -44,13 +46,13 @@ def _auc_alone(column: Array, is_label: bool, y: Array, groups: Array) -> float:
 
 def check_trainable(examples: Examples, horizon: int | None = None, among: Array | bool = True) -> None:
     """Refuse a log that has too little of either outcome `among` its rows, and say what would help."""
-    if examples.too_late > examples.about["session"].n_unique() if len(examples) else examples.too_late:
+    usable = examples.about["session"].n_unique() if len(examples) else 0
+    late = ""
+    if examples.too_late > usable:
         late = (
             f" {examples.too_late:,} sessions were left out, as they began too near the end of the log for a "
             f"dropout to show: that takes {examples.idle_ms // 60_000} idle minutes."
         )
-    else:
-        late = ""
     if not len(examples):
         raise StopoutError(
             "The log has nothing to learn from: no session with a known outcome has a submission before the "

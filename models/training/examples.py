@@ -5,10 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from models.engine.catalog import Catalog, catalog
-from models.engine.columns import LABEL, NO_TIME, SUBMISSION, Floats
+from models.engine.columns import LABEL, NO_TIME, SUBMISSION, Floats, Ints, Marks
 from models.engine.engine import NO_ALERTS
 from models.engine.notices import BY_ANSWER, BY_END, CLOSINGS
 from models.engine.step import RESENT, SCORED, Rules
@@ -17,7 +16,6 @@ from models.schema.fields import Field
 from models.scoring.offline import SITTING, outcome_table, settle
 from models.scoring.run import Run, label_codes
 
-Marks = NDArray[np.bool_]
 # A session is given as long to end as this share of them take.
 _LONG = 0.99
 
@@ -48,11 +46,15 @@ class Examples:
     def catalog(self) -> Catalog:
         return catalog(self.own_fields)
 
+    @property
+    def learner(self) -> Ints:
+        return self.about["learner"].to_numpy()
+
     def __len__(self) -> int:
         return len(self.about)
 
     def targets(self, horizon: int | None = None) -> Marks:
-        """Whether the session was abandoned; with a horizon, before that many more submissions."""
+        """Mark the rows whose session was abandoned; with a horizon, before that many more submissions."""
         leaves = self.about["dropout"].to_numpy()
         return leaves if horizon is None else leaves & (self.about["remaining"].to_numpy() < horizon)
 
@@ -61,13 +63,12 @@ class Examples:
         return self.about.select(*SITTING, "position", label=self.targets(horizon))
 
     def some_learners(self, most: int, seed: int, among: Marks | None = None) -> Marks:
-        """Marks the rows of whole learners, drawn from those `among` until they have `most` rows."""
-        learner = self.about["learner"].to_numpy()
-        sizes = np.bincount(learner, among)
+        """Mark the rows of whole learners, drawn from those `among` until they have `most` rows."""
+        sizes = np.bincount(self.learner, among)
         order = np.random.default_rng(seed).permutation(len(sizes))
         drawn = np.zeros(len(sizes), bool)
         drawn[order[sizes[order].cumsum() - sizes[order] < most]] = True
-        rows: Marks = drawn[learner]
+        rows: Marks = drawn[self.learner]
         return rows if among is None else rows & among
 
     def take(self, rows: Marks) -> "Examples":
@@ -81,7 +82,8 @@ def examples(
     keep: Sequence[str] = (),
     own_fields: tuple[Field, ...] = (),
 ) -> Examples:
-    run, known = Run(Rules(idle_ms, 0.0, NO_ALERTS), now_ms, own_fields), catalog(own_fields)
+    run = Run(Rules(idle_ms, 0.0, NO_ALERTS), now_ms, own_fields)
+    known = catalog(own_fields)
     blocks, rows, outcomes, fields = [], [], [], set[str]()
     labels: dict[str, dict[int, str]] = {f.label_of: {} for f in known.features.values() if f.label_of}
     for frame, events, result in run.over(batches):
@@ -93,8 +95,6 @@ def examples(
             "id_seed": steps.id_seed,
             "sitting": steps.sitting.astype(np.int32),
             "position": steps.position,
-        }
-        made |= {
             "clock": steps.clock,
             "learner_hash": events.hashes[LABEL.learner_id],
             "scored": steps.status == SCORED,

@@ -52,7 +52,8 @@ class DropoutModel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.classes_, self.dropped_ = np.array([0, 1]), encoder.dropped_
         self.inputs_: tuple[Input, ...] = encoder.inputs_
         self.selection_, self.subset_errors_ = subsets.ALL, dict[str, float]()
-        self._encoder, self._rows, self._chosen = encoder, rows, np.ones(len(self.inputs_), bool)
+        self._encoder, self._rows = encoder, rows
+        self._chosen = np.ones(len(self.inputs_), bool)
         if self.extended:
             choice = subsets.choose(rows, self.seed, self.jobs, part(progress, 0.03, 0.1))
             self.selection_, self._chosen, self.subset_errors_ = choice

@@ -46,7 +46,9 @@ class Network(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             shuffle=False,
             random_state=self.random_state,
         )
-        self.classes_, least, waited, averaged = np.array([0, 1]), np.inf, 0, None
+        self.classes_ = np.array([0, 1])
+        averaged = None
+        least, waited = np.inf, 0  # the lowest loss so far, and the steps since it last fell clearly
         with config_context(assume_finite=True, skip_parameter_validation=True):
             passes = (np.array_split(rng.permutation(training), steps) for _ in range(self.max_iter))
             for step in (rows.take(step) for each in passes for step in each):

@@ -39,7 +39,8 @@ def climb(grid: Grid, rows: Rows, folds: Array, seed: int) -> Found:
     """
     first, *others = grid.candidates[bisect(grid.outgrown, len(rows.y)) :]
     *_, stages = _fold_by_fold(grid, first, rows, folds, seed)
-    best, lead = _best(stages, rows, folds >= 0), len(rows.y) ** -0.5
+    best = _best(stages, rows, folds >= 0)
+    lead = len(rows.y) ** -0.5
     for candidate in others:
         for fold, stages in enumerate(_fold_by_fold(grid, candidate, rows, folds, seed)):
             so_far = folds <= fold
@@ -96,8 +97,6 @@ def _best(stages: list[Found], rows: Rows, among: Array) -> Found:
 def _auc(found: Found, rows: Rows, among: Array) -> float:
     judged = np.flatnonzero(among)[:: among.sum() // JUDGED_ROWS + 1]
     y = rows.y[judged]
-    return (
-        float(roc_auc_score(y, found.unseen[judged], sample_weight=rows.weights[judged]))
-        if np.ptp(y)
-        else 0.5
-    )
+    if not np.ptp(y):
+        return 0.5
+    return float(roc_auc_score(y, found.unseen[judged], sample_weight=rows.weights[judged]))

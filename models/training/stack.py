@@ -109,5 +109,6 @@ class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         results = [*in_parallel(tuned, tasks[::-1], self.jobs, step, progress, threads=True)][::-1]
         estimators, unseen = {}, {}
         for name, (estimator, found) in zip(grids, results, strict=True):
-            estimators[name], unseen[name], self.parameters_[name] = estimator, found.unseen, found.parameters
+            estimators[name] = estimator
+            self.parameters_[name], unseen[name] = found
         return estimators, unseen

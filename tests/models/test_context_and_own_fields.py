@@ -13,7 +13,6 @@ from models.engine.engine import NO_ALERTS
 from models.engine.policy import Thresholds
 from models.engine.step import Rules
 from models.errors import StopoutError
-from models.schema.decode import ENVELOPE, REGISTRY_PREFIX, decode
 from models.schema.events import IDLE_MS, MAX_CONTEXT_BYTES, MAX_CONTEXT_KEYS
 from models.schema.fields import Field
 from models.schema.messages import Score
@@ -122,28 +121,3 @@ def test_an_own_field_of_the_wrong_type_is_refused_by_name(field, value):
 def test_an_own_field_cannot_take_one_of_our_names(name):
     with pytest.raises(StopoutError, match=name):
         catalog((Field(name, "number"),))
-
-
-@pytest.mark.parametrize(
-    ("value", "reason"),
-    [
-        (b"\0\0\0\0\7" + json.dumps(answer(0)).encode(), REGISTRY_PREFIX),
-        (b"\0\0\0\0\xc8\x06ada", REGISTRY_PREFIX),
-        (json.dumps({"schema": {}, "payload": answer(0)}).encode(), ENVELOPE),
-        (json.dumps({"before": None, "after": answer(0), "op": "c"}).encode(), ENVELOPE),
-    ],
-)
-def test_a_framed_or_wrapped_event_is_pointed_to_the_bridge(value, reason):
-    assert decode([b"ada"], [value])[1][0].reason == reason
-
-
-def test_variants_split_the_treated_evenly_and_a_salt_draws_other_controls():
-    events = [answer(0, learner=str(n), completed=True) for n in range(3000)]
-    first, second = (
-        Offline(holdout=0.1, variants=("a", "b"), salt=salt).feed(*events).outcomes for salt in (None, "may")
-    )
-    held = [{each["learner_id"] for each in trial if each["arm"] == "holdout"} for trial in (first, second)]
-    assert len(held[0] & held[1]) < 60 < 250 < len(held[1])
-    assert pick(first, "variant").count(None) == len(held[0])
-    assert abs(pick(first, "variant").count("a") - pick(first, "variant").count("b")) < 200
-    assert set(pick(second, "trial")) == {"may"}

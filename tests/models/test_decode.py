@@ -7,8 +7,9 @@ import pytest
 
 from models.engine.columns import LABELS, VALUES, as_bytes, hash_texts
 from models.engine.engine import process
-from models.schema.decode import decode
-from models.schema.events import FLAGS, MAX_BYTES, MAX_DEPTH, MAX_TEXT, NUMBERS, TEXTS, texts
+from models.schema.decode import ENVELOPE, REGISTRY_PREFIX, decode
+from models.schema.events import MAX_BYTES, MAX_DEPTH, MAX_TEXT
+from models.schema.fields import names_of
 from tests.kit.events import Offline, answer, batch_of, pick
 
 
@@ -63,7 +64,7 @@ def nested(depth):
 def test_a_bad_record_is_refused_with_its_cause(value, code, named):
     batch, refusals = decode([b"ada"] * 3, [event(event_id=1), value, event(event_id=2)])
     assert list(refusals) == [1] and refusals[1].code == code and named in refusals[1].reason
-    assert list(batch.places) == [0, 2] and texts(batch.events, "event_id") == ["1", "2"]
+    assert list(batch.places) == [0, 2] and [each.event_id for each in batch.events] == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -102,9 +103,9 @@ def test_columns_hold_what_each_event_said_whatever_its_size():
         time = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(0, seconds, chance.choice([0, 999, 999_999]))
         zone = timezone(timedelta(hours=chance.choice([0, -11, 5.5])))
         events.append(
-            {name: chance.choice([None, "", *ids]) for name in TEXTS}
-            | {name: chance.choice([None, True, False, 0, 1]) for name in FLAGS}
-            | {name: chance.choice([None, 0, -3, 0.1, 1e9]) for name in NUMBERS}
+            {name: chance.choice([None, "", *ids]) for name in names_of("label")}
+            | {name: chance.choice([None, True, False, 0, 1]) for name in names_of("flag")}
+            | {name: chance.choice([None, 0, -3, 0.1, 1e9]) for name in names_of("number")}
             | {
                 "learner_id": id_,
                 "correct": 1,
@@ -169,3 +170,16 @@ def test_the_columns_are_the_same_without_the_events():
     assert lean.places == whole.places == [0, 3, 5]
     for ours, theirs in zip(lean.columns, whole.columns, strict=True):
         np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("value", "reason"),
+    [
+        (b"\0\0\0\0\7" + json.dumps(answer(0)).encode(), REGISTRY_PREFIX),
+        (b"\0\0\0\0\xc8\x06ada", REGISTRY_PREFIX),
+        (json.dumps({"schema": {}, "payload": answer(0)}).encode(), ENVELOPE),
+        (json.dumps({"before": None, "after": answer(0), "op": "c"}).encode(), ENVELOPE),
+    ],
+)
+def test_a_framed_or_wrapped_event_is_pointed_to_the_bridge(value, reason):
+    assert decode([b"ada"], [value])[1][0].reason == reason

@@ -48,7 +48,7 @@ def batches(events, seed):
         start += size
 
 
-def said(run):
+def results(run):
     by_learner = lambda messages: sorted(messages, key=lambda message: message["learner_id"])  # noqa: E731
     return (
         run.scores,
@@ -72,7 +72,7 @@ def test_batch_boundaries_change_nothing(seed):
     whole = fed([events])
     assert whole.alerts
     assert all(map(is_readable, whole.rows.values()))
-    assert said(fed(batches(events, seed))) == said(whole)
+    assert results(fed(batches(events, seed))) == results(whole)
 
 
 @seeds
@@ -81,7 +81,7 @@ def test_resends_change_nothing(seed):
     for index, event in enumerate(events):
         recent = [e for e in events[max(index - 20, 0) : index + 1] if "type" not in e]
         noisy += [event, *chance.sample(recent, min(chance.choice([0, 0, 2]), len(recent)))]
-    assert said(fed([noisy])) == said(fed([events]))
+    assert results(fed([noisy])) == results(fed([events]))
 
 
 @seeds
@@ -131,16 +131,16 @@ def test_sweeps_change_no_score_and_every_alert_is_cleared_once(seed):
         run.feed(*part).sweep(2**61 if index % 3 == 0 else 0)
     undisturbed = fed([events]).sweep(2**61, 2**61)
     run.sweep(2**61, 2**61)
-    assert said(run)[:2] == said(undisturbed)[:2]
+    assert results(run)[:2] == results(undisturbed)[:2]
     assert {k: scoring_state(v) for k, v in run.rows.items()} == {
         k: scoring_state(v) for k, v in undisturbed.rows.items()
     }
     for each in (run, undisturbed):
-        stories = defaultdict(str)
+        sequences = defaultdict(str)
         for alert in each.alerts:
-            stories[alert["id"][:23]] += alert["type"][0]
-        assert stories
-        assert all(story.replace("rec", "").replace("rc", "") == "" for story in stories.values())
+            sequences[alert["id"][:23]] += alert["type"][0]
+        assert sequences
+        assert all(types.replace("rec", "").replace("rc", "") == "" for types in sequences.values())
 
 
 @seeds
@@ -211,3 +211,15 @@ def test_the_holdout_is_a_stable_share_that_gets_no_alert_but_is_recorded():
     assert pick(run.outcomes, "arm").count("holdout") == 2 * len(held)
     assert set(pick(run.alerts, "learner_id")) == set(pick(events, "learner_id")) - held
     assert set(pick(run.outcomes, "alerted", "alerted_at")) == {(True, 1)}
+
+
+def test_variants_split_the_treated_evenly_and_a_salt_draws_other_controls():
+    events = [answer(0, learner=str(n), completed=True) for n in range(3000)]
+    first, second = (
+        Offline(holdout=0.1, variants=("a", "b"), salt=salt).feed(*events).outcomes for salt in (None, "may")
+    )
+    held = [{each["learner_id"] for each in trial if each["arm"] == "holdout"} for trial in (first, second)]
+    assert len(held[0] & held[1]) < 60 < 250 < len(held[1])
+    assert pick(first, "variant").count(None) == len(held[0])
+    assert abs(pick(first, "variant").count("a") - pick(first, "variant").count("b")) < 200
+    assert set(pick(second, "trial")) == {"may"}

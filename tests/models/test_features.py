@@ -22,7 +22,7 @@ def holds(features, **expected):
     assert {name: features[name] for name in expected} == pytest.approx(expected, rel=1e-4)
 
 
-def test_answers_add_up():
+def test_a_sessions_answers_add_up_to_its_counts_and_rates():
     features = last(
         answer(0, correct=True, difficulty=0, first_solution=True, item_id="a"),
         answer(1, difficulty=0, retries=1, item_id="b"),

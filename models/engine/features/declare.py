@@ -65,7 +65,7 @@ class Feature(NamedTuple):
     value: Callable[[Known], Any]  # NaN where the platform has not sent what it needs
     keeps: tuple[Total, ...] = ()
     needs: str | None = None  # the optional event field that it rests on
-    group: str | None = None  # features that tell much the same story; reasons name only the strongest
+    group: str | None = None  # features that say much the same; reasons name only the strongest
     kind: Literal["number", "flag", "label"] = "number"
     unit: Literal["count", "seconds", "share", "ratio"] | None = None  # how a sentence shows the value
     if_low: str | None = None  # the sentence for a value below that of others, or a flag that is not set

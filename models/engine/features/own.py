@@ -27,10 +27,8 @@ def features_of(field: Field) -> dict[int, Feature]:
     if field.kind == "label":
         return {0: feature("", f"Learners often stop where {name} is {{}}.", None, "label")}
     if field.kind == "flag":
-        total, lately = (
-            f"{{}} answer{{s}} so far had {name}.",
-            f"About {{}} of the latest answers had {name}.",
-        )
+        total = f"{{}} answer{{s}} so far had {name}."
+        lately = f"About {{}} of the latest answers had {name}."
         return {
             0: feature("", f"This answer has {name}.", f"This answer does not have {name}.", "flag"),
             1: feature(".total", total, total, unit="count"),
@@ -67,8 +65,10 @@ def describe(out: Floats, session: Entry, events: Columns, i: int) -> None:
     for field in range(len(events.own)):
         to, at = COLUMNS * field, KEPT * field
         count = session.own[at + 1]
-        out[to], out[to + 1] = events.own[field, i], session.own[at + 2] if count else NAN
-        out[to + 2], out[to + 3] = out[to + 1] / count, session.own[at + 3] if count else NAN
+        out[to] = events.own[field, i]
+        out[to + 1] = session.own[at + 2] if count else NAN
+        out[to + 2] = out[to + 1] / count
+        out[to + 3] = session.own[at + 3] if count else NAN
 
 
 @inner

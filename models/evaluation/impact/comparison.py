@@ -6,12 +6,12 @@ an outcome is rare.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 from scipy.special import ndtri, stdtrit
 
-Record = dict[str, Any]
+from models.evaluation.formats import Json
 
 FALSE_ALARMS, POWER = 0.05, 0.8
 # Each arm needs so many learners, and for a share it must expect so many cases of either outcome.
@@ -35,12 +35,12 @@ class Measure(NamedTuple):
 
 def compare(
     treated: pl.DataFrame, held: pl.DataFrame, measure: Measure, comparisons: int, obstacle: str | None
-) -> Record:
+) -> Json:
     """Compare two arms' sessions. The interval allows for that many `comparisons`, by Bonferroni's rule."""
     arms = [_by_learner(sessions, measure) for sessions in (treated, held)]
     treatment, holdout = (_described(arm, measure) for arm in arms)
     confidence = 1 - FALSE_ALARMS / comparisons
-    found: Record = {"treatment": treatment, "holdout": holdout, "confidence": confidence}
+    found: Json = {"treatment": treatment, "holdout": holdout, "confidence": confidence}
     found |= {"difference": None, "interval": None, "growth_needed": None, "effect_sought": None}
     if obstacle:
         return found | {"verdict": obstacle}
@@ -69,13 +69,13 @@ def _by_learner(sessions: pl.DataFrame, measure: Measure) -> pl.DataFrame:
     )
 
 
-def _described(arm: pl.DataFrame, measure: Measure) -> Record:
+def _described(arm: pl.DataFrame, measure: Measure) -> Json:
     sessions, total = int(arm["sessions"].sum()), int(arm["total"].sum())
     mean = total / sessions if sessions else None
     return {"learners": len(arm), "sessions": sessions, measure.total: total, measure.mean: mean}
 
 
-def _shortfall(treatment: Record, holdout: Record, measure: Measure) -> float:
+def _shortfall(treatment: Json, holdout: Json, measure: Measure) -> float:
     """Return the factor by which the trial must grow before its arms can be compared at all."""
     learners, sessions = (min(treatment[key], holdout[key]) for key in ("learners", "sessions"))
     if not learners:

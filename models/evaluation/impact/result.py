@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 import polars as pl
 
+from models.evaluation.formats import Json
 from models.evaluation.groups import pooled_groups
-from models.evaluation.impact.comparison import Record, compare
+from models.evaluation.impact.comparison import compare
 from models.evaluation.impact.sessions import (
     MEASURES,
     WITHOUT_SET_END,
@@ -36,7 +37,7 @@ def impact(
     since: datetime | None = None,
     until: datetime | None = None,
     groups: Sequence[str] = (),
-) -> Record:
+) -> Json:
     """Describe the latest trial, with the others under `earlier_trials`."""
     sessions = latest_revisions(outcomes)
     end = known_until(sessions)
@@ -54,7 +55,7 @@ def impact(
     return latest | {"earlier_trials": earlier, "replayed": len(sessions) - len(live)}
 
 
-def _trial(sessions: pl.DataFrame, groups: Sequence[str]) -> Record:
+def _trial(sessions: pl.DataFrame, groups: Sequence[str]) -> Json:
     held, treated = sessions.filter("holdout"), sessions.filter(~pl.col("holdout"))
     variants = sorted(treated["variant"].drop_nulls().unique())
     # If the draw was changed, the arms cover different periods, and the seasons would pass for an effect.
@@ -79,18 +80,18 @@ def _learners_with_several(sessions: pl.DataFrame, column: str) -> int:
     return int((sessions.group_by("learner_id").agg(pl.col(column).n_unique())[column] > 1).sum())
 
 
-def _by_group(sessions: pl.DataFrame, design: _Design, column: str) -> Record:
+def _by_group(sessions: pl.DataFrame, design: _Design, column: str) -> Json:
     groups = pooled_groups(sessions[column], sessions["learner_id"], MOST_GROUPS)
     found = [label | _compared(sessions[rows], design, len(groups)) for label, rows in groups]
     return {"column": column, "groups": found}
 
 
-def _compared(sessions: pl.DataFrame, design: _Design, groups: int) -> Record:
+def _compared(sessions: pl.DataFrame, design: _Design, groups: int) -> Json:
     """Compare all treated learners, and then each variant, with the holdout on every measure."""
     held, treated = sessions.filter("holdout"), sessions.filter(~pl.col("holdout"))
     learners = sessions["learner_id"].n_unique()
 
-    def on_each_measure(arm: pl.DataFrame, arms: int, obstacle: str | None) -> Record:
+    def on_each_measure(arm: pl.DataFrame, arms: int, obstacle: str | None) -> Json:
         found = {}
         for name, measure in MEASURES.items():
             # Without a set end no one measure is the one to report, so each counts as a comparison.

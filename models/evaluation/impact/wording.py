@@ -1,6 +1,7 @@
 """This module puts a trial's comparisons into words."""
 
-from models.evaluation.impact.comparison import MIN_ARM_LEARNERS, MIN_EXPECTED, POWER, Measure, Record
+from models.evaluation.formats import Json
+from models.evaluation.impact.comparison import MIN_ARM_LEARNERS, MIN_EXPECTED, POWER, Measure
 
 TITLES = {
     "all_sessions": "Dropout in all sessions",
@@ -18,7 +19,7 @@ _EFFECTS = {
 }
 
 
-def obstacle(trial: Record) -> str | None:
+def obstacle(trial: Json) -> str | None:
     """Say why none of a trial's arms can be compared, if that is so."""
     verdict = trial["all_sessions"]["verdict"]
     if verdict == "no_holdout":
@@ -33,7 +34,7 @@ def obstacle(trial: Record) -> str | None:
     )
 
 
-def conclusion(subject: str, comparison: Record, measure: Measure) -> str:
+def conclusion(subject: str, comparison: Json, measure: Measure) -> str:
     """Say what the alerts, or one variant of them, did to a measure."""
     verdict, more = comparison["verdict"], comparison["more_learners"]
     if verdict == "variants_changed":
@@ -61,22 +62,22 @@ def conclusion(subject: str, comparison: Record, measure: Measure) -> str:
     return f"{subject}: No clear difference from the holdout ({figures}). {outlook}"
 
 
-def short_verdict(comparison: Record) -> str:
+def short_verdict(comparison: Json) -> str:
     verdict: str = comparison["verdict"]
     return "unclear" if verdict == "no_clear_difference" else _EFFECTS.get(verdict, verdict.replace("_", " "))
 
 
-def mean(arm: Record, measure: Measure) -> str:
+def mean(arm: Json, measure: Measure) -> str:
     return (
         "" if arm[measure.mean] is None else format(arm[measure.mean], ".1%" if measure.is_share else ".2f")
     )
 
 
-def difference(comparison: Record, measure: Measure) -> str:
+def difference(comparison: Json, measure: Measure) -> str:
     return "" if comparison["difference"] is None else _signed(comparison["difference"], measure)
 
 
-def interval(comparison: Record, measure: Measure) -> str:
+def interval(comparison: Json, measure: Measure) -> str:
     return " to ".join(_signed(end, measure) for end in comparison["interval"] or ())
 
 
@@ -84,5 +85,5 @@ def _signed(value: float, measure: Measure) -> str:
     return f"{100 * value:+.1f}" if measure.is_share else f"{value:+.2f}"
 
 
-def _level(comparison: Record) -> str:
+def _level(comparison: Json) -> str:
     return f"{100 * comparison['confidence']:.4g}%"

@@ -10,10 +10,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
-from threadpoolctl import threadpool_limits
 
+from models.bundle.parts import features_behind
 from models.errors import StopoutError
-from models.evaluation.metrics import Record, count_distinct, number, point
+from models.evaluation.formats import Json
+from models.evaluation.metrics import count_distinct, number, point
 from models.evaluation.papers.protocols import (
     BALANCED,
     BY_LEARNER,
@@ -24,7 +25,7 @@ from models.evaluation.papers.protocols import (
     Table,
     sides,
 )
-from models.training.fitting import Array, Estimator, Rows, fitted
+from models.training.fitting import Array, Estimator, Rows, fitted, on_one_thread
 from models.training.grids import PAPERS_LEARNERS, PAPERS_META, Grid
 from models.training.search import exhaustive
 
@@ -50,22 +51,25 @@ class _Clocks(NamedTuple):
         return cls(time.perf_counter() - start[0], time.process_time() - start[1])
 
 
-@threadpool_limits.wrap(limits=1)  # type: ignore[untyped-decorator]
-def run(table: Table, step: Step, seed: int) -> Record:
+@on_one_thread
+def run(table: Table, step: Step, seed: int) -> Json:
     try:
         rows = sides(table, step, seed)
     except StopoutError as error:
         return {"skipped": str(error), "models": {}, "costs": {}}
-    training, test, start = rows.training, rows.test, _Clocks.since()
+    training, test = rows.training, rows.test
+    start = _Clocks.since()
     # Training's own stack would also stop its search early, and learn from out-of-fold probabilities.
     learners = _tuned(PAPERS_LEARNERS, training, seed)
     joined = training._replace(X=_augmented(learners, training.X))
     meta = _tuned({"mlp": PAPERS_META}, joined, seed)["mlp"]
-    took, metas, costs = _Clocks.since(start), {step.scenario: meta}, {}
+    took = _Clocks.since(start)
+    metas = {step.scenario: meta}
     if step.scenario == SELECTED:
         metas |= _tuned(METAS, joined, seed)
     risks = _risks(metas, _augmented(learners, test.X))
 
+    costs = {}
     if step.scenario == BALANCED:
         start = _Clocks.since()
         mlp = _tuned({"mlp": PAPERS_META}, training, seed)["mlp"]
@@ -99,22 +103,22 @@ def _risks(estimators: Mapping[str, Estimator], X: Array) -> dict[str, Array]:
     return {name: estimator.predict_proba(X)[:, 1] for name, estimator in estimators.items()}
 
 
-def _measured(y: Array, risks: Array) -> Record:
+def _measured(y: Array, risks: Array) -> Json:
     found = point(y, risks)
     # As in scikit-learn, and so in the papers, a model that never says "dropout" has no precision and no MCC.
     return {name: number(found[name]) or 0.0 for name in MEASURES}
 
 
-def _described(rows: Sides) -> Record:
+def _described(rows: Sides) -> Json:
     return {
         "training_rows": len(rows.training.y),
         "test_rows": len(rows.test.y),
         "test_dropout_rate": number(rows.test.y.mean()),
-        "features": list(dict.fromkeys(each.feature for each in rows.inputs)),
+        "features": features_behind(rows.inputs),
     }
 
 
-def _costs(took: _Clocks, model: object, predict: Callable[[Array], Array], X: Array) -> Record:
+def _costs(took: _Clocks, model: object, predict: Callable[[Array], Array], X: Array) -> Json:
     latencies = []
     for row in X[:_TIMED_ROWS]:
         start = time.perf_counter()

@@ -34,7 +34,7 @@ class Table(NamedTuple):
         if leak is not None:
             ids, numbers = leak.get_columns()
             final = found.about["log.event_id"].replace_strict(ids, numbers, default=None).to_numpy()
-        return cls(found.features, found.targets(), found.about["learner"].to_numpy(), final)
+        return cls(found.features, found.targets(), found.learner, final)
 
     @property
     def position(self) -> Array:

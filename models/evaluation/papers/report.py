@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from models.evaluation.formats import as_json
-from models.evaluation.metrics import METRICS, Record
+from models.evaluation.formats import Json, as_json
+from models.evaluation.metrics import METRICS
 from models.evaluation.pages import COLOURS, GREY, canvas, render, svg
 from models.evaluation.papers.printed import COSTS, EXPERIMENTS, Experiment, Value, in_words
 from models.evaluation.papers.protocols import BALANCED, SELECTED
@@ -20,7 +20,7 @@ FILES = (PAGE, "report.json", "tables.csv", "positions.csv", *(f"{name}.svg" for
 _MARKERS = "osD^v"
 
 
-def write(result: Record, folder: Path) -> None:
+def write(result: Json, folder: Path) -> None:
     plots = {name: svg(_plot(result, each), result["invented"]) for name, each in EXPERIMENTS.items()}
     page = render(
         "models.evaluation.papers",
@@ -41,7 +41,7 @@ def write(result: Record, folder: Path) -> None:
         save(folder / name, contents)
 
 
-def _sheets(result: Record) -> list[bytes]:
+def _sheets(result: Json) -> list[bytes]:
     """Return the means and the curves as CSV. Neither holds any text from the log."""
     means = [
         {"table": table, "model": model, "measure": measure, **cell, PRINTED: in_words(cell[PRINTED]) or None}
@@ -58,7 +58,7 @@ def _sheets(result: Record) -> list[bytes]:
     return [frame.with_columns(invented=result["invented"]).write_csv().encode() for frame in frames]
 
 
-def _plot(result: Record, experiment: Experiment) -> Figure:
+def _plot(result: Json, experiment: Experiment) -> Figure:
     height = 0.8 + 1.9 * len(experiment.drawn)
     figure, panels = canvas(10, height, len(experiment.drawn), 3, sharey="row", width_ratios=(1, 2, 2))
     for row, measure in enumerate(experiment.drawn):
@@ -69,13 +69,13 @@ def _plot(result: Record, experiment: Experiment) -> Figure:
                 0.5, 0.5, "only drawn\nin the paper", ha="center", color=GREY, transform=printed.transAxes
             )
         for place, line in enumerate(experiment.lines):
-            style: Record = {"color": COLOURS[place], "marker": _MARKERS[place]}
+            style: Json = {"color": COLOURS[place], "marker": _MARKERS[place]}
             if measure in line.printed:
                 _draw_printed(printed, place, line.printed[measure], **style)
             for axes, protocol in zip(measured, MEASURED, strict=True):
                 points = curve(result["steps"], protocol, line.model, measure)
                 # Curves can coincide, so the first is the smallest and lies on top.
-                sizes: Record = {"markersize": 5 if place else 3.5, "zorder": 9 - place}
+                sizes: Json = {"markersize": 5 if place else 3.5, "zorder": 9 - place}
                 axes.plot(list(points), list(points.values()), linewidth=1.3, **style, **sizes)
                 axes.set_xlim(0, result["positions"][-1] * 1.04 + 0.3)
                 axes.xaxis.set_major_locator(MaxNLocator(7, integer=True, steps=(1, 2, 5, 10)))

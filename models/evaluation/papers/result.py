@@ -5,7 +5,8 @@ from statistics import fmean
 
 from models.errors import StopoutError
 from models.evaluation.findings import INVENTED
-from models.evaluation.metrics import Record, number
+from models.evaluation.formats import Json
+from models.evaluation.metrics import number
 from models.evaluation.papers.printed import COSTS, EXPERIMENTS
 from models.evaluation.papers.protocols import BALANCED, BY_LEARNER, THEIRS, Step
 
@@ -20,7 +21,7 @@ MEASURED = (THEIRS, BY_LEARNER)
 _STEADY = 100
 
 
-def gathered(settings: Record, results: Mapping[Step, Record]) -> Record:
+def gathered(settings: Json, results: Mapping[Step, Json]) -> Json:
     """`settings` describes the run. Each table has the means over the positions that could be run."""
     steps = [step._asdict() | results[step] for step in sorted(results)]
     if all(step["skipped"] for step in steps):
@@ -48,7 +49,7 @@ def gathered(settings: Record, results: Mapping[Step, Record]) -> Record:
     return result | {"findings": [{"warning": warning, "text": text} for warning, text in _findings(result)]}
 
 
-def curve(steps: Sequence[Record], protocol: str, model: str, measure: str) -> dict[int, float]:
+def curve(steps: Sequence[Json], protocol: str, model: str, measure: str) -> dict[int, float]:
     ran = (step for step in steps if step["protocol"] == protocol and model in step["models"])
     return {step["position"]: step["models"][model][measure] for step in ran}
 
@@ -57,14 +58,14 @@ def _mean(values: Sequence[float]) -> float | None:
     return number(fmean(values)) if values else None
 
 
-def _cost(steps: Sequence[Record], protocol: str, model: str, name: str) -> float | None:
+def _cost(steps: Sequence[Json], protocol: str, model: str, name: str) -> float | None:
     costs = [step["costs"][model] for step in steps if step["protocol"] == protocol and step["costs"]]
     if name == "total_seconds":
         return number(sum(each["seconds"] for each in costs)) if costs else None
     return _mean([each[name] for each in costs])
 
 
-def _findings(result: Record) -> Iterator[tuple[bool, str]]:
+def _findings(result: Json) -> Iterator[tuple[bool, str]]:
     if result["invented"]:
         yield True, INVENTED
     printed, theirs, fair = result["tables"]["balancing"][BALANCED]["auc"].values()

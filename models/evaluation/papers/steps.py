@@ -10,8 +10,7 @@ import numpy as np
 import orjson
 import xgboost
 
-from models.evaluation.formats import as_json
-from models.evaluation.metrics import Record
+from models.evaluation.formats import Json, as_json
 from models.evaluation.papers.experiments import run
 from models.evaluation.papers.protocols import BALANCED, BY_LEARNER, IMBALANCED, SELECTED, THEIRS, Step, Table
 from models.files import save
@@ -20,7 +19,7 @@ from models.training.fitting import Progress, in_parallel, quiet
 
 def run_all(
     table: Table, positions: Sequence[int], seed: int, folder: Path, progress: Progress = quiet
-) -> tuple[dict[Step, Record], int]:
+) -> tuple[dict[Step, Json], int]:
     """Return every step's result, and how many of them an earlier run had left in `folder`."""
     kept = folder / "steps" / _fingerprint(table, seed)
     kept.mkdir(parents=True, exist_ok=True)
@@ -40,13 +39,13 @@ def run_all(
     return results, resumed
 
 
-def _run_and_keep(table: Table, step: Step, seed: int, path: Path) -> Record:
-    result: Record = run(table, step, seed)
+def _run_and_keep(table: Table, step: Step, seed: int, path: Path) -> Json:
+    result = run(table, step, seed)
     save(path, as_json(result))
     return result
 
 
-def _recalled(path: Path) -> Record | None:
+def _recalled(path: Path) -> Json | None:
     with contextlib.suppress(FileNotFoundError, orjson.JSONDecodeError):
         result = orjson.loads(path.read_bytes())
         if isinstance(result, dict) and result.keys() >= {"skipped", "models", "costs"}:

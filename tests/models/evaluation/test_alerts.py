@@ -49,11 +49,9 @@ def test_an_alert_is_in_time_with_at_most_two_more_answers(more_answers, in_time
 
 def test_the_policy_goes_by_the_urgency_and_not_by_the_risk():
     backtest = backtest_of(DROPOUT, 0.7 * DROPOUT, SESSION, remaining=REMAINING)
-    urgent = backtest.said._replace(urgency=backtest.said.risk * (REMAINING == 0))
-    assert [alerts(each)["served"]["in_time"] for each in (backtest, replace(backtest, said=urgent))] == [
-        0,
-        1,
-    ]
+    urgent = backtest.predicted._replace(urgency=backtest.predicted.risk * (REMAINING == 0))
+    assert alerts(backtest)["served"]["in_time"] == 0
+    assert alerts(replace(backtest, predicted=urgent))["served"]["in_time"] == 1
 
 
 def test_random_picking_is_right_at_the_dropout_rate_and_catches_its_budget():

@@ -72,7 +72,7 @@ def test_folds_that_train_on_each_other_rarely_beat_chance_on_noise():
         backtest = replace(
             backtest_of(y, risks, learner, {"base_rate": 0 * risks}), bundles=[HALF] * 4, fold=fold
         )
-        backtest.__dict__["times"] = resamples(100, 100, 0)
+        backtest.__dict__["resample_counts"] = resamples(100, 100, 0)
         verdicts.append(result._baselines(backtest)["base_rate"]["verdict"])
     assert verdicts.count("no better") >= 0.92 * 150
 
@@ -100,7 +100,7 @@ def test_a_silence_counts_once_it_outlasts_quiet_at_and_no_end_was_reported():
     ]
     columns = pl.DataFrame(answers * 10, ["wait", "remaining", "closed_by"], orient="row").to_dict()
     backtest = backtest_of(np.ones(60, bool), np.zeros(60), np.arange(60) // 6, time=0, **columns)
-    found = silence(replace(backtest, said=backtest.said._replace(quiet_after=np.full(60, 60.0))))
+    found = silence(replace(backtest, predicted=backtest.predicted._replace(quiet_after=np.full(60, 60.0))))
     assert (found["passed"], found["never_answered"]["value"]) == (40, 0.25)
     assert silence(backtest) is None
 
@@ -164,12 +164,13 @@ def log():
     return simulate(120, 1)
 
 
-def test_folds_share_no_learner_and_stop_once_enough_is_tested(log):
+def test_folds_share_no_learner_and_stop_once_enough_is_tested(log, monkeypatch):
     found = examples([log], NOW)
     learner, folds = found.about["learner"].to_numpy(), splits.by_learner(found, None, 0)
     assert set(sum(fold.test.astype(int) for fold in folds)) == {1}
     assert not any(set(learner[fold.training]) & set(learner[fold.test]) for fold in folds)
-    assert len(splits.by_learner(found, None, 0, enough=100)) == 1
+    monkeypatch.setattr(splits, "ENOUGH", 100)
+    assert len(splits.by_learner(found, None, 0)) == 1
 
 
 def test_nothing_on_the_training_side_depends_on_the_test_days(log):

@@ -35,12 +35,12 @@ def test_a_learner_who_is_like_the_others_has_no_reason(trained, unseen):
     assert trained.scorer.reasons(rows) == [[]] * len(rows)
 
 
-def test_a_reason_says_a_true_value_that_raises_the_urgency_and_each_story_once(trained, unseen):
+def test_a_reason_says_a_true_value_that_raises_the_urgency_and_each_group_once(trained, unseen):
     scorer, peers = trained.scorer, trained.bundle.peers
     rows, seen = unseen.features[alerts_in(unseen, trained.bundle)][:150], Counter()
     for row, reasons in zip(rows, scorer.reasons(rows), strict=True):
-        stories = [BY_NAME[code].group or code for code, _, _ in reasons]
-        assert len(set(stories)) == len(stories) <= 3
+        groups = [BY_NAME[code].group or code for code, _, _ in reasons]
+        assert len(set(groups)) == len(groups) <= 3
         for code, value, text in reasons:
             column, pair = unseen.catalog.columns[code], np.tile(row, (2, 1))
             pair[1, column] = peers.usual[

@@ -4,7 +4,7 @@ import pytest
 
 from models.engine.features import F
 from models.scoring import Scorer
-from models.training.budgets import Rehearsal
+from models.training.budgets import PolicySimulation
 from models.training.bundling import fit_bundle
 from models.training.examples import examples
 from tests.kit.training import LATER, alerts_in, coin_examples, coin_log, quick_model
@@ -56,7 +56,7 @@ def test_alerts_wait_for_the_end_where_an_early_risk_would_raise_them_too_soon()
 def test_the_risk_alone_serves_where_timing_is_noise(planted):
     risk = planted.scorer.risk(planted.new.features)
     noise = risk * np.random.default_rng(0).random(len(risk))
-    assert Rehearsal(planted.new, None, None).best_mix(risk, noise) == 0
+    assert PolicySimulation(planted.new, None, None).best_mix(risk, noise) == 0
 
 
 @pytest.mark.parametrize("dropout", [0.06, 0.5])
