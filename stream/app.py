@@ -18,6 +18,7 @@ def define(app: App) -> None:
     checkpoints = app.group.checkpoints
 
     async def apply(output: scoring.Output, read: Fetched | None = None) -> None:
+        """Send a partition's messages, and then store its rows and how far it has `read`."""
         await scores.send_many(output.partition, output.scores, output.score_headers)
         await rejected.send_many(output.partition, output.rejected)
         risk.send_with_checkpoint(output.partition, output.alerts)
@@ -30,15 +31,17 @@ def define(app: App) -> None:
         async for fetch in fetches:
             async with learners.lock:
                 for batch in batches(fetch):
-                    for read, output in zip(batch, scoring.score(app.context, learners, batch), strict=True):
+                    outputs = scoring.score(app.context, learners, batch)
+                    for read, output in zip(batch, outputs, strict=True):
                         await apply(output, read)
 
     @app.timer(TICK_S)
     async def sweep() -> None:
         async with learners.lock:
             for partition in learners.in_turn("sweep"):
-                await apply(output := scoring.sweep(app.context, learners, partition, app.group.quiet))
-                if not all(output.rows.values()):
+                output = scoring.sweep(app.context, learners, partition, app.group.quiet)
+                await apply(output)
+                if not all(output.rows.values()):  # an empty row is a learner who has expired
                     # Expiry follows the wall clock, so it must be on record before the learner's next id.
                     await partition.checkpoint()
 
@@ -52,7 +55,7 @@ def define(app: App) -> None:
     async def take_history() -> None:
         async for partition, offer in history.follow(app.context, app.group.partitions):
             async with learners.lock:
-                learners.take_history(partition, offer)
+                partition.take_history(offer)
 
     @app.timer(1.0)
     async def swap_model() -> None:

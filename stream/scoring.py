@@ -14,7 +14,7 @@ import numpy as np
 from models.engine import engine
 from models.engine.columns import Ints
 from models.schema.decode import Batch, decode
-from models.schema.messages import Alert
+from models.schema.messages import Alert, Outcome
 from models.scoring import outputs
 from stream.context import Context
 from stream.faustfix.records import Headers, keys_and_values
@@ -28,7 +28,7 @@ _encode = msgspec.json.Encoder().encode
 
 @dataclass(slots=True)
 class Output:
-    """What one partition's records, or its sweep, lead to."""
+    """This is what one partition's records, or its sweep, lead to."""
 
     partition: int
     rows: dict[bytes, bytes] = field(default_factory=dict)
@@ -40,35 +40,37 @@ class Output:
 
 
 def score(context: Context, table: LearnerTable, fetched: Sequence[Fetched]) -> list[Output]:
+    """Return one output for each partition's records."""
     records = list(chain.from_iterable(each.records for each in fetched))
+    # All partitions' records, events, learners and messages lie end to end, between such boundaries.
     boundaries = [0, *accumulate(len(each.records) for each in fetched)]
     timestamps = np.array([record.timestamp for record in records], np.int64)
     batch, refusals = decode(
         *keys_and_values(records), boundaries, context.serving.model.own_fields, timestamps, columns_only=True
     )
-    made = [Output(each.partition.number) for each in fetched]
+    by_partition = [Output(each.partition.number) for each in fetched]
     if batch.keys:
-        _score_events(context, table, fetched, batch, made)
-    for output, (start, end) in zip(made, pairwise(boundaries), strict=True) if refusals else ():
-        source, places = context.topics.events, filter(refusals.__contains__, range(start, end))
-        room = context.rejected_bytes
-        messages = [rejection(source, output.partition, records[i], refusals[i], room) for i in places]
-        output.rejected = [message.key for message in messages], list(map(_encode, messages))
-        context.metrics.count_rejections(messages)
-    return made
+        _score_events(context, table, fetched, batch, by_partition)
+    if refusals:
+        topic, room = context.topics.events, context.rejected_bytes
+        for output, (start, end) in zip(by_partition, pairwise(boundaries), strict=True):
+            refused = filter(refusals.__contains__, range(start, end))
+            messages = [rejection(topic, output.partition, records[i], refusals[i], room) for i in refused]
+            output.rejected = [message.key for message in messages], list(map(_encode, messages))
+            context.metrics.count_rejections(messages)
+    return by_partition
 
 
 def sweep(context: Context, table: LearnerTable, partition: Partition, quiet: bool) -> Output:
-    model, rows = context.serving.model, table.read(partition.number)
-    idle_ms = model.rules.idle_ms
-    swept = partition.sweeper.step(rows, partition.engine, idle_ms, now_ms(), partition.caught_up, quiet)
-    output, alerts = (
-        Output(partition.number, swept.rows),
-        outputs.alerts(swept.notices, model.id, model.trial),
+    """Close the idle sessions, and expire the old rows, in the next slice of a partition."""
+    model = context.serving.model
+    rows = table.read(partition.number)
+    swept = partition.sweeper.step(
+        rows, partition.engine, model.rules.idle_ms, now_ms(), partition.caught_up, quiet
     )
-    _add_notices(
-        context, [output], [alert for _, alert in alerts], swept.notices, [0, len(swept.notices.learners)]
-    )
+    output = Output(partition.number, swept.rows)
+    alerts = [alert for _, alert in outputs.alerts(swept.notices, model.id, model.trial)]
+    _add_notices(context, [output], alerts, swept.notices, [0, len(swept.notices.learners)])
     return output
 
 
@@ -77,60 +79,58 @@ def _score_events(
     table: LearnerTable,
     fetched: Sequence[Fetched],
     batch: Batch,
-    made: list[Output],
+    by_partition: list[Output],
 ) -> None:
-    model, segments = context.serving.model, []
+    model = context.serving.model
+    # 1. The engine applies each partition's events to that partition's rows, and the model scores them.
+    segments = []
     for (partition, *_), events, learners in zip(
         fetched, _slices(batch.event_boundaries), _slices(batch.learner_boundaries), strict=True
     ):
         segments.append(partition.engine.segment(table.read(partition.number), events, learners))
-        partition.sweeper.saw(batch.keys[events], batch.columns.time[events])
+        partition.sweeper.note_times(batch.keys[events], batch.columns.time[events])
     result = engine.process(
         segments, batch.learners, batch.columns, model.rules, model.scorer.predict, now=now_ms()
     )
+    # 2. Each partition gets its changed rows and its scores.
     keys = list(map(batch.keys.__getitem__, result.scored.tolist()))
-    boundaries = result.scored.searchsorted(batch.event_boundaries)
-    scores = _split(keys, outputs.scores(result, batch.columns, model.id), boundaries)
-    headers = map(outputs.score_headers(result).__getitem__, _slices(boundaries.tolist()))
-    for output, segment, its_scores, its_headers in zip(made, segments, scores, headers, strict=True):
-        output.rows, output.scores, output.score_headers = (
-            result.rows(segment.learners),
-            its_scores,
-            its_headers,
-        )
+    scores = outputs.scores(result, batch.columns, model.id)
+    headers = outputs.score_headers(result)
+    parts = _slices(result.scored.searchsorted(batch.event_boundaries).tolist())
+    for output, segment, part in zip(by_partition, segments, parts, strict=True):
+        output.rows = result.rows(segment.learners)
+        output.scores = keys[part], scores[part]
+        output.score_headers = headers[part]
+    # 3. It also gets its alerts, with their reasons, and its outcomes.
     if len(result.notices.records):
-        alerts = outputs.alerts(result.notices, model.id, model.trial)
-        outputs.explain(alerts, result, batch.columns, model.scorer)
-        _add_notices(context, made, [alert for _, alert in alerts], result.notices, batch.learner_boundaries)
+        pending = outputs.alerts(result.notices, model.id, model.trial)
+        outputs.explain(pending, result, batch.columns, model.scorer)
+        alerts = [alert for _, alert in pending]
+        _add_notices(context, by_partition, alerts, result.notices, batch.learner_boundaries)
     oldest = min(each.records[0].timestamp for each in fetched if each.records)
     context.metrics.count_events(result, oldest, model)
 
 
 def _add_notices(
     context: Context,
-    made: list[Output],
+    by_partition: list[Output],
     alerts: list[Alert],
     notices: engine.Notices,
-    boundaries: Sequence[int],
+    learner_boundaries: Sequence[int],
 ) -> None:
-    parts = [
-        _split(
-            [each.learner_id.encode() for each in messages],
-            list(map(_encode, messages)),
-            of["learner"].searchsorted(boundaries),
-        )
-        for messages, of in (
-            (alerts, notices.alerts),
-            (outputs.outcomes(notices, context.serving.model.trial), notices.outcomes),
-        )
-    ]
-    for output, its_alerts, its_outcomes in zip(made, *parts, strict=True):
+    model = context.serving.model
+    outcomes = outputs.outcomes(notices, model.trial)
+    alert_parts = _split(alerts, notices.alerts["learner"].searchsorted(learner_boundaries))
+    outcome_parts = _split(outcomes, notices.outcomes["learner"].searchsorted(learner_boundaries))
+    for output, its_alerts, its_outcomes in zip(by_partition, alert_parts, outcome_parts, strict=True):
         output.alerts, output.outcomes = its_alerts, its_outcomes
-    context.metrics.count_notices(alerts, notices, context.serving.model)
+    context.metrics.count_notices(alerts, notices, model)
 
 
-def _split(keys: list[bytes], values: list[bytes], boundaries: Ints) -> list[Encoded]:
-    """Part the partitions' messages, which lie end to end between `boundaries`."""
+def _split(messages: Sequence[Alert | Outcome], boundaries: Ints) -> list[Encoded]:
+    """Encode the messages, and give each partition its part."""
+    keys = [message.learner_id.encode() for message in messages]
+    values = list(map(_encode, messages))
     return [(keys[part], values[part]) for part in _slices(boundaries.tolist())]
 
 

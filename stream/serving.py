@@ -24,10 +24,10 @@ class Model:
         self.rules = Rules(
             bundle.idle_ms, float(trial.holdout), bundle.thresholds(alert_rate), trial.salt_code
         )
-        self.scorer, self.drift = Scorer(bundle), Drift(bundle.histograms, bundle.catalog)
-        self._warm(Drift(bundle.histograms, bundle.catalog))
+        self.scorer = Scorer(bundle)
+        self._warm(bundle)
 
-    def _warm(self, drift: Drift) -> None:
+    def _warm(self, bundle: Bundle) -> None:
         """Run all the compiled code once. Compiling it under traffic would stall the heartbeat."""
         engine = Engine()
         batch, _ = decode(
@@ -37,7 +37,7 @@ class Model:
         outputs.scores(result, batch.columns, self.id)
         outputs.outcomes(engine.sweep(result.rows(), batch.learners, 0, unseen_since=1).notices)
         self.scorer.reasons(result.steps.features)
-        drift.add(result.steps.features, result.risks)
+        Drift(bundle.histograms, bundle.catalog).add(result.steps.features, result.risks)
         if not 0 <= result.risks[0] <= 1:
             raise StopoutError("the model does not give a probability")
 

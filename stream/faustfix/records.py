@@ -64,11 +64,9 @@ class _CheckedRecords:
 
     def __init__(self, data: bytes) -> None:
         records = MemoryRecords(data)
-        self.has_next, self.size_in_bytes, self._next = (
-            records.has_next,
-            records.size_in_bytes,
-            records.next_batch,
-        )
+        self.has_next = records.has_next
+        self.size_in_bytes = records.size_in_bytes
+        self._next = records.next_batch
 
     def next_batch(self) -> Any:
         batch = self._next()

@@ -16,7 +16,7 @@ class Claim(msgspec.Struct):
     partitions: list[int]
 
 
-def share(partitions: Iterable[int], claims: Mapping[str, Claim]) -> dict[str, list[int]]:
+def assign_evenly(partitions: Iterable[int], claims: Mapping[str, Claim]) -> dict[str, list[int]]:
     free, shares = set(partitions), dict[str, list[int]]()
     least, extra = divmod(len(free), len(claims))
     # A worker that was frozen may claim what has since gone to another.
@@ -49,7 +49,7 @@ class StickyAssignor:
     def assign(self, cluster: Any, members: Mapping[str, Any]) -> dict[str, Any]:
         (topic,) = next(iter(members.values())).subscription
         claims = {name: msgspec.json.decode(each.user_data, type=Claim) for name, each in members.items()}
-        shares = share(cluster.partitions_for_topic(topic) or (), claims)
+        shares = assign_evenly(cluster.partitions_for_topic(topic) or (), claims)
         return {
             name: ConsumerProtocolMemberAssignment(0, [(topic, held)], b"") for name, held in shares.items()
         }

@@ -110,12 +110,14 @@ class Metrics(Collector):
 
 
 def _drift(window: DriftWindow, has_history: bool) -> Iterator[Metric]:
-    yield GaugeMetricFamily("stopout_drift_learners", "What the recent traffic is worth.", window.learners())
+    yield GaugeMetricFamily(
+        "stopout_drift_learners", "What the recent traffic is worth.", window.effective_learners()
+    )
     if (limit := window.limit()) is not None:
         yield GaugeMetricFamily("stopout_drift_limit", "A higher index is a real shift.", limit)
         indexes = GaugeMetricFamily("stopout_drift_psi", "Against training.", labels=["feature", "ageing"])
-        for name, index in window.model.drift.psi().items():
+        for name, index in window.drift.psi().items():
             # After a backfill the learners' histories are as full as in training, so nothing ages.
-            ageing = name in window.model.drift.ageing and not has_history
+            ageing = name in window.drift.ageing and not has_history
             indexes.add_metric([name, str(ageing).lower()], index)
         yield indexes

@@ -24,7 +24,9 @@ async def erasures_ahead(
     context: Context, number: int, on_progress: Callable[[], None]
 ) -> dict[bytes, bytes]:
     """Return the entries that all erasures in a partition of the input leave in an empty table."""
-    source, entries, engine = TopicPartition(context.topics.events, number), dict[bytes, bytes](), Engine()
+    source = TopicPartition(context.topics.events, number)
+    engine = Engine()
+    entries: dict[bytes, bytes] = {}
     async with reader(context.broker, [source]) as consumer:
         async for _, records in until(consumer, await consumer.end_offsets([source])):
             if erasures := _erasures(records):

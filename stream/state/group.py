@@ -26,12 +26,13 @@ QUIET_S = 30.0
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, context: Context, store: Store, spawn: Callable[..., asyncio.Future[None]]) -> None:
-        self.partitions, self._lock, self.joined = store.partitions, store.lock, False
+        self.partitions, self._lock = store.partitions, store.lock
+        self.joined = self._standing_by = False
         self._context, self._spawn = context, spawn
         self._polled_at = self._busy_at = time.monotonic()
         self._recoveries: dict[int, asyncio.Future[None]] = {}
         self._fetched_at: dict[int, int | None] = {}
-        self._generation, self._standing_by = -1, False
+        self._generation = -1
         self._consumer = context.broker.consumer(
             group_id=context.topics.app,
             auto_offset_reset="none",
@@ -83,7 +84,8 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
         except InconsistentGroupProtocolError:
             if not self._standing_by:
                 log.info("standing by until the workers of another version have left the group")
-            fetched, self._standing_by = {}, True
+            self._standing_by = True
+            fetched = {}
             await asyncio.sleep(0.25)
         # A fenced partition is read anew after the rebalance. If none comes, we have no way back to it.
         fenced = [p.saving_since for p in self.partitions.values() if p.fenced and p.saving_since]

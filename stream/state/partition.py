@@ -56,22 +56,34 @@ def batches(fetch: Iterable[Fetched]) -> Iterator[list[Fetched]]:
 
 class Partition:
     def __init__(self, context: Context, number: int) -> None:
-        self.number, self.rows, self.offset = number, dict[bytes, bytes](), 0
-        self.ready = self.assigned = self.fenced = False
-        self.history_offset, self.has_history = 0, False
+        self._context = context
+        self._changelog = Changelog(context.broker, context.topics.changelog, number, context.sender.limits)
+        self.number = number
+        self.engine = Engine()
+        self.sweeper = Sweeper(context.retention_ms)
+        self.ready = False  # its rows are recovered
+        self.assigned = False  # it is ours, and no rebalance is under way
+        self.fenced = False  # another worker has opened its changelog since
         self.lag: int | None = None
         self.held_back = 0
-        self.sweeper = Sweeper(context.retention_ms)
         self.advanced_at = time.monotonic()
-        self.saving_since: float | None = None
-        self._context, self.engine = context, Engine()
-        self._changelog = Changelog(context.broker, context.topics.changelog, number, context.sender.limits)
+
+        self.rows: dict[bytes, bytes] = {}
+        self._erasure_keys = set[bytes]()  # these entries of `rows` are no learner's row
+        # The marker says how far the rows reach. See `Marker`.
+        self.offset = self.history_offset = 0
+        self.has_history = False
         self._last: Fingerprint | None = None
-        self._erasures = set[bytes]()  # the keys of the entries that are no learner's row
+        # The engine's own counts run ahead of the rows while a batch's messages are sent.
+        self._erasure_counts = self.engine.erasure_counts.tobytes()
+
+        # The next checkpoint takes these.
         self._unsaved: dict[bytes, bytes] = {}
         self._outbox: dict[str, tuple[list[bytes | None], list[bytes | None]]] = {}
-        self._erasure_counts, self._saved_history = self.engine.erasure_counts.tobytes(), 0
-        self._saved_offset, self.saved_at, self._saving = 0, time.monotonic(), asyncio.Lock()
+        self._saved_offset = self._saved_history = 0
+        self._saving = asyncio.Lock()
+        self.saving_since: float | None = None
+        self.saved_at = time.monotonic()
 
     @property
     def working(self) -> bool:
@@ -96,11 +108,14 @@ class Partition:
 
     @property
     def learners(self) -> int:
-        return len(self.rows) - len(self._erasures)
+        return len(self.rows) - len(self._erasure_keys)
 
-    def _count_erasures(self, changed: Iterable[bytes]) -> None:
+    def _track_erasures(self, changed: Iterable[bytes]) -> None:
         for key in (key for key in changed if key.startswith(KEY_PREFIX)):
-            (self._erasures.add if key in self.rows else self._erasures.discard)(key)
+            if key in self.rows:
+                self._erasure_keys.add(key)
+            else:
+                self._erasure_keys.discard(key)
 
     def note_progress(self) -> None:
         self.advanced_at = time.monotonic()
@@ -112,19 +127,20 @@ class Partition:
         if marker:
             self._last, self._saved_offset = marker.last, marker.offset
             self.engine.erasure_counts[:] = marker.unpacked_counts()
-            self.write({})
-            self._count_erasures(self.rows)
+            self._erasure_counts = self.engine.erasure_counts.tobytes()
+            self._track_erasures(self.rows)
             self.history_offset = self._saved_history = marker.history_offset
             self.has_history = marker.has_history
         elif context.topics.foreign_input:
             self.write(await erasures_ahead(context, self.number, self.note_progress))
         async for offer in offers(context.broker, context.topics.history, {self.number: self.history_offset}):
-            self.take(offer)
+            self.take_history(offer)
 
-    def take(self, offer: Offer) -> None:
-        """Install the offered rows that are not older than ours."""
+    def take_history(self, offer: Offer) -> None:
+        """Store the rows that a backfill offers, unless ours are newer."""
         self.write(merged(self.rows, offer.rows))
-        self.history_offset, self.has_history = offer.end, self.has_history or bool(offer.rows)
+        self.history_offset = offer.end
+        self.has_history |= bool(offer.rows)
         self.note_progress()
 
     def write(self, rows: dict[bytes, bytes], read: Fetched | None = None) -> None:
@@ -132,7 +148,7 @@ class Partition:
         store(self.rows, rows)
         self._unsaved.update(rows)
         if max(rows, default=b"") >= KEY_PREFIX:
-            self._count_erasures(rows)
+            self._track_erasures(rows)
         self._erasure_counts = self.engine.erasure_counts.tobytes()
         if read:
             self.offset = max(self.offset, read.end)
@@ -160,12 +176,14 @@ class Partition:
 
     async def _save(self) -> None:
         """A crash at any step leaves the previous checkpoint, and no alert or outcome from after it."""
-        context, self.saving_since = self._context, time.monotonic()
+        context = self._context
+        self.saving_since = time.monotonic()
         await self._changelog.begin()
         while True:
             # 1. Take rows, messages and offset at one instant. Later batches go on meanwhile.
             marker = self._marker()
-            rows, messages, self._unsaved, self._outbox = self._unsaved, self._outbox, {}, {}
+            rows, self._unsaved = self._unsaved, {}
+            messages, self._outbox = self._outbox, {}
             # 2. Write them in one transaction. This fails if the partition has a newer owner.
             if await self._changelog.add(rows, marker, messages):
                 break
@@ -181,10 +199,15 @@ class Partition:
         self.saved_at, self.saving_since = self.saving_since, None
 
     def _marker(self) -> Marker:
-        context, erasure_counts = self._context, zlib.compress(self._erasure_counts, 1)
-        marker = Marker(context.topics.events, context.partitions, self.offset, self._last, erasure_counts)
-        marker.history_offset, marker.has_history = self.history_offset, self.has_history
-        return marker
+        return Marker(
+            topic=self._context.topics.events,
+            partitions=self._context.partitions,
+            offset=self.offset,
+            last=self._last,
+            erasure_counts=zlib.compress(self._erasure_counts, 1),
+            history_offset=self.history_offset,
+            has_history=self.has_history,
+        )
 
     async def close(self) -> None:
         async with self._saving:

@@ -10,7 +10,6 @@ import faust
 from faust.stores import base
 from mode.utils.collections import FastUserDict
 
-from stream.state.history import Offer
 from stream.state.partition import CHECKPOINT_S, Fetched, Partition
 
 _TICKS = 10
@@ -66,10 +65,6 @@ class LearnerTable(faust.Table[Key, bytes]):
     def write(self, partition: int, rows: dict[bytes, bytes], read: Fetched | None = None) -> None:
         """Store the rows that the records in `read` have changed. An empty row is deleted."""
         self.data.partitions[partition].write(rows, read)
-
-    def take_history(self, partition: Partition, offer: Offer) -> None:
-        """Store the rows that a backfill offers, unless the table has newer ones."""
-        partition.take(offer)
 
     def in_turn(self, duty: str) -> list[Partition]:
         """Return this tick's share of the working partitions, so that no pause is long."""

@@ -10,7 +10,8 @@ from stream.kafka.sender import now_ms
 
 _LEAST_ROWS_A_STEP = 2000
 _MOST_STEPS_A_ROUND = 60
-_CLOCKS_COMPARED = 3
+# A replay's clock is read off so many learners, who are looked for among a batch's last events.
+_CLOCKS_COMPARED, _LAST_EVENTS = 3, 16
 
 
 class Sweeper:
@@ -21,10 +22,10 @@ class Sweeper:
         self._counted = 0
         self._replayed_times: dict[bytes, int] = {}
 
-    def saw(self, keys: Sequence[bytes], times: Ints) -> None:
+    def note_times(self, keys: Sequence[bytes], times: Ints) -> None:
         """Keep the event times of the last few distinct learners whose events are history."""
         long_ago = now_ms() - REPLAYED_AFTER_MS
-        for key, time in zip(keys[-16:], times[-16:].tolist(), strict=True):
+        for key, time in zip(keys[-_LAST_EVENTS:], times[-_LAST_EVENTS:].tolist(), strict=True):
             if NO_TIME < time < long_ago:
                 self._replayed_times.pop(key, None)
                 self._replayed_times[key] = time

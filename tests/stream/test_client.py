@@ -9,7 +9,7 @@ import pytest
 from aiokafka.errors import KafkaConnectionError
 from aiokafka.protocol.metadata import MetadataRequest
 
-from stream.kafka.assignor import Claim, share
+from stream.kafka.assignor import Claim, assign_evenly
 from stream.kafka.broker import Broker
 from stream.kafka.reading import everything, reader
 from stream.kafka.sender import Sender
@@ -99,7 +99,9 @@ def test_only_the_partitions_that_must_move_do():
     for generation, count in enumerate([24, 25, 24, *(chance.randint(1, 120) for _ in range(50))]):
         members = [*chance.sample(list(shares), min(count, len(shares))), *map(str, range(count))]
         members = list(dict.fromkeys(members))[:count]
-        after = share(range(96), {member: Claim(generation, shares.get(member, [])) for member in members})
+        after = assign_evenly(
+            range(96), {member: Claim(generation, shares.get(member, [])) for member in members}
+        )
         sizes, had = (sorted(len(each.get(member, ())) for member in members) for each in (after, shares))
         assert sorted(number for held in after.values() for number in held) == list(range(96))
         assert sizes[-1] - sizes[0] <= 1
@@ -109,7 +111,10 @@ def test_only_the_partitions_that_must_move_do():
 
 
 def test_a_stale_claim_loses_to_a_newer_one():
-    assert share([0, 1], {"woken": Claim(1, [0, 1]), "owner": Claim(2, [0])}) == {"owner": [0], "woken": [1]}
+    assert assign_evenly([0, 1], {"woken": Claim(1, [0, 1]), "owner": Claim(2, [0])}) == {
+        "owner": [0],
+        "woken": [1],
+    }
 
 
 def test_the_container_publishes_the_port_that_its_broker_advertises(monkeypatch):

@@ -31,16 +31,16 @@ def test_one_busy_class_among_a_few_passers_by_is_not_judged(window):
 def test_every_fourth_score_counts_however_small_the_batches(window):
     for learner in range(40):
         window.add(scored(window, [learner], 3))
-    assert window.model.drift.rows == 30
+    assert window.drift.rows == 30
 
 
 def test_a_busy_platforms_traffic_fades_by_the_hour_and_a_quiet_ones_stays(window, monkeypatch):
     batch, last = scored(window, range(1000), 8), scored(window, ["last"], 4)
     for _ in range(30):
         window.add(batch)
-    rows, start = [window.model.drift.rows], drift.time.monotonic()
+    rows, start = [window.drift.rows], drift.time.monotonic()
     for hours in (6, 600):
         monkeypatch.setattr(drift.time, "monotonic", lambda hours=hours: start + 3600 * hours)
         window.add(last)
-        rows.append(window.model.drift.rows)
+        rows.append(window.drift.rows)
     assert rows == pytest.approx([60_000, 30_000, 20_000], rel=0.02)
