@@ -91,9 +91,11 @@ def _submit(
     if not session.sitting:  # this is its first answer
         learner.sittings += 1
         session.sitting = learner.sittings
+        session.live = arrival != NO_TIME and (time == NO_TIME or arrival - time <= ALERT_LIFE_MS)
+    # A sitting that a backfill began gets its arm from the worker that goes on with it.
+    if not session.scored:
         session.salt = rules.salt
         session.holdout = is_held_out(events.hashes[LABEL.learner_id, i], rules.salt, rules.holdout)
-        session.live = arrival != NO_TIME and (time == NO_TIME or arrival - time <= ALERT_LIFE_MS)
     # The sweep goes by these to tell when the sitting is idle.
     _watch_clock(row, time, now)
     session.due = (now + rules.idle_ms) // 1000 + 1

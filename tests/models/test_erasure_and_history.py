@@ -4,6 +4,7 @@ import pytest
 
 from models.engine.erasure import alias, erasure_key
 from models.engine.history import erasure_in, merged
+from models.engine.policy import Thresholds
 from models.schema.table import to_frame
 from models.scoring.offline import history_rows
 from tests.kit.events import MINUTE, START, Offline, answer, batch_of, erase, pick
@@ -53,6 +54,13 @@ def test_after_a_backfill_an_overlap_is_dropped_and_the_rest_scores_as_in_one_ru
     assert not run.sweep(2**61, 2**61).outcomes
     assert run.feed(*events[10:]).scores == Offline().feed(*events).scores[100:]
     assert {outcome["session_id"] for outcome in run.outcomes} <= {"20", "21", "22", "23"}
+
+
+def test_a_held_out_learner_gets_no_alert_in_a_session_that_a_backfill_left_open():
+    run = Offline(thresholds=Thresholds(0.1, 0.5, 0.8), holdout=1.0)
+    run.rows = backfilled(answer(0))
+    run.feed(answer(1, class_level=0.9), answer(2, completed=True))
+    assert (run.alerts, pick(run.outcomes, "arm", "alerted", "live")) == ([], [("holdout", True, False)])
 
 
 def test_history_replaces_only_a_row_that_it_has_all_of():
