@@ -35,6 +35,9 @@ def hindsight(
         for outcome in outputs.outcomes(each)
         if outcome.learner_id in learners and (outcome.submissions > 1 or outcome.outcome == "abandoned")
     }
+    for each in run.finish(everything=True):  # a late event has opened some of them again
+        for outcome in outputs.outcomes(each):
+            outcomes.pop((outcome.learner_id, outcome.sitting), None)
     first: dict[tuple[str, int], int] = {}
     for alert in alerts:
         if alert.type == "raised" and (alert.learner_id, alert.sitting) in outcomes:

@@ -11,7 +11,7 @@ from models.engine.notices import BY_ANSWER, BY_END, CLOSINGS
 from models.engine.step import Rules
 from models.schema.decode import Batch
 from models.schema.table import ERASES, to_frame
-from models.scoring.offline import latest, outcome_table
+from models.scoring.offline import outcome_table, settle
 from models.scoring.run import Run
 from producers.simulate import INVENTED
 from stopout.admin.doctor.findings import Finding
@@ -45,9 +45,7 @@ def _closings(bundle: Bundle, frame: pl.DataFrame) -> Finding:
     run = Run(Rules(bundle.idle_ms, 0.0, NO_ALERTS), now_ms())
     outcomes = [outcome_table(result.notices) for *_, result in run.over([frame], features=False)]
     # Training never sees a session whose only answer completed it.
-    sessions = latest([*outcomes, *map(outcome_table, run.finish())]).filter(
-        (pl.col("length") > 1) | (pl.col("closed_by") != BY_ANSWER)
-    )
+    sessions = settle(run, outcomes)[0].filter((pl.col("length") > 1) | (pl.col("closed_by") != BY_ANSWER))
     ways: Sequence[str] = CLOSINGS[:2]
     # An idle session shows itself late, so idle ones count only among sessions old enough to tell.
     settled = sessions.filter(pl.col("last_time").is_between(NO_TIME + 1, run.end - bundle.idle_ms - 1))
