@@ -23,6 +23,8 @@ from pathlib import Path
 from typing import Self
 
 POM = Path(__file__).with_name("pom.xml")
+# The tests need these, so as not to wait long for a takeover or for compaction.
+QUICK_BROKER = {"group.min.session.timeout.ms": "1000", "log.cleaner.backoff.ms": "500"}
 
 
 def why_unavailable() -> str | None:
@@ -172,7 +174,7 @@ if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with (
         contextlib.suppress(KeyboardInterrupt),
-        Cluster(port=int(sys.argv[1]) if sys.argv[1:] else 9092) as cluster,
+        Cluster(port=int(sys.argv[1]) if sys.argv[1:] else 9092, settings=QUICK_BROKER) as cluster,
     ):
         print(f"Apache Kafka listens on {cluster.address}. Press Ctrl-C to stop it.", flush=True)
         signal.pause()

@@ -23,11 +23,10 @@ from confluent_kafka.admin import (
 )
 from prometheus_client.parser import text_string_to_metric_families
 
-from deploy.kafka.local import Cluster, why_unavailable
+from deploy.kafka.local import QUICK_BROKER, Cluster, why_unavailable
 
 STOPOUT = [sys.executable, "-m", "stopout"]
 SABOTEUR = [sys.executable, "-m", "tests.kit.saboteur"]
-QUICK_BROKER = {"group.min.session.timeout.ms": "1000", "log.cleaner.backoff.ms": "500"}
 
 # A test's broker lives too briefly for Java's optimising compiler to pay for itself.
 os.environ.setdefault("JAVA_TOOL_OPTIONS", "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC")
