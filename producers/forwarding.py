@@ -18,7 +18,7 @@ from stream.faustfix.consumer import Consumer
 from stream.faustfix.records import Record
 from stream.kafka.broker import Broker
 from stream.kafka.reading import partitions_of, reader
-from stream.kafka.topics import Topics, prepare
+from stream.kafka.topics import Topics, prepare, require
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ async def forward(
     """Run until `stop`, and add the `messages`, `events` and `rejected` that were committed to `counts`."""
     if source in (topics.events, topics.positions, *topics.written):
         raise StopoutError(f"--from must name a topic of the platform's, and {source} is the app's own")
-    await partitions_of(broker, source)
+    await require(broker, source, "check --from")
     targets = await prepare(broker, topics)
     partitioner = await partitioner_in_use(broker, topics)
     async with relay(broker, topics, f"bridge.{source}") as out:
@@ -55,7 +55,7 @@ async def forward(
                             ready := list(islice(merger.release(unread), _RECORDS_AT_ONCE))
                         ):
                             counts.update(await _commit(out, topics, targets, partitioner, source, ready))
-                    log.info("so far: %s", dict(counts))
+                    log.info("so far: %s", ", ".join(f"{n:,} {name}" for name, n in counts.items()))
 
 
 async def _read(

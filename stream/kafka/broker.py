@@ -164,6 +164,7 @@ async def _surely_cancellable(work: Coroutine[Any, Any, T]) -> T:
     except asyncio.CancelledError:
         while task.cancel():
             await asyncio.wait([task], timeout=_CLEAN_UP_S)
+        await asyncio.gather(task, return_exceptions=True)  # or its last error would be printed at exit
         raise
 
 

@@ -15,6 +15,7 @@ log = logging.getLogger(__name__)
 
 PARTITIONS = 6
 _DAY_MS = 86_400_000
+_START_A_WORKER = "check its name and --app, or start a worker to create it"
 
 
 def _kept(days: int) -> dict[str, object]:
@@ -84,14 +85,12 @@ async def partition_counts(admin: Admin) -> dict[str, int]:
     }
 
 
-async def require(broker: Broker, topic: str) -> int:
+async def require(broker: Broker, topic: str, remedy: str = _START_A_WORKER) -> int:
     """Return the partition count of a topic that must exist."""
     async with broker.admin() as admin:
         counts = await partition_counts(admin)
     if topic not in counts:
-        raise StopoutError(
-            f"there is no topic {topic}; check its name and --app, or start a worker to create it"
-        )
+        raise StopoutError(f"there is no topic {topic}; {remedy}")
     return counts[topic]
 
 
