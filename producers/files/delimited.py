@@ -7,7 +7,7 @@ import polars as pl
 
 from models.errors import StopoutError
 from producers.files import zenodo
-from producers.files.lines import next_line, next_piece
+from producers.files.lines import next_line, next_piece, split_lines
 from producers.files.quotes import Quotes
 from producers.mapping import advice
 from producers.mapping.block import MAX_CELLS, Block, at_lines, numbered
@@ -88,7 +88,7 @@ def _block(rows: str, places: pl.DataFrame, names: list[str], separator: str) ->
     except pl.exceptions.PolarsError:
         # Some row is too long, which does no harm if its extra cells are empty.
         bare = pl.Series([rows]).str.replace_all('""', "").str.replace_all(r'"[^"]*"', "x")[0]
-        lines = pl.read_lines(bare.encode()).to_series().str.strip_chars_end(separator + " ")
+        lines = split_lines(bare).str.strip_chars_end(separator + " ")
         return cut(ragged=True).refusing(
             lines.str.count_matches(separator, literal=True) >= len(names), _TOO_WIDE
         )

@@ -9,7 +9,7 @@ import msgspec
 import polars as pl
 
 from models.errors import StopoutError
-from producers.files.lines import MAX_LINE, next_piece
+from producers.files.lines import MAX_LINE, next_piece, split_lines
 from producers.mapping import records
 from producers.mapping.block import Block, numbered
 from producers.mapping.options import LogOptions
@@ -29,7 +29,7 @@ def blocks(text: TextIO, options: LogOptions) -> Iterator[Block]:
         return
     line = 1
     for piece in chain([start + next_piece(text)], iter(lambda: next_piece(text), "")):
-        lines = pl.read_lines(piece.encode()).to_series()
+        lines = split_lines(piece)
         filled = lines.str.contains(r"\S")
         yield from records.blocks(lines.filter(filled), numbered(line, len(lines)).filter(filled), options)
         line += len(lines)

@@ -2,6 +2,8 @@
 
 from typing import TextIO
 
+import polars as pl
+
 from models.errors import StopoutError
 
 PIECE = 8 * 2**20
@@ -17,3 +19,8 @@ def next_line(text: TextIO) -> str:
     if len(line) == MAX_LINE:
         raise StopoutError(f"has a line of over {MAX_LINE:,} characters")
     return line
+
+
+def split_lines(piece: str) -> pl.Series:
+    # Polars takes bytes that start with `x^` for a zlib stream, so an empty line goes first.
+    return pl.read_lines(b"\n" + piece.encode()).to_series()[1:]

@@ -2,10 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -18,10 +16,8 @@ from producers.files import attempts, erasures, overlap, zenodo
 from producers.files.order import processing_order
 from producers.files.overlap import EXPORT
 from producers.files.reading import File, FileReader, Report
-from producers.files.sources import sources
 from producers.mapping import advice
-from producers.mapping.block import EMPTY, HEADER, Invalid, is_pattern, quoted
-from producers.mapping.columns import MissingColumn, check_sql
+from producers.mapping.block import EMPTY, HEADER, Invalid, quoted
 from producers.mapping.options import LogOptions
 from producers.simulate import INVENTED
 
@@ -85,8 +81,9 @@ def read_log(
     paths: Path | Sequence[Path], options: LogOptions = _DEFAULTS, report: Report = lambda share: None
 ) -> Log:
     """Read files and folders of any format as one log. The caller decides what to do about `Log.invalid`."""
-    paths, reader = [paths] if isinstance(paths, Path) else paths, FileReader(dict(options.features))
-    files = _read(paths, options, reader, report)
+    paths = [paths] if isinstance(paths, Path) else paths
+    reader = FileReader(dict(options.features))
+    files = reader.read_all(paths, options, report)
     log = _findings(paths, files)
     exports = list(dict.fromkeys(file.source.export for file in files))
     events = pl.concat(
@@ -123,38 +120,14 @@ def read_final_mistakes(paths: Path | Sequence[Path], options: LogOptions = _DEF
 
     It knows how each session ends. It is only for reproducing the papers, never for a model to serve.
     """
-    paths, bare = [paths] if isinstance(paths, Path) else paths, replace(options, extra=(), features={})
+    paths = [paths] if isinstance(paths, Path) else paths
     # A pipe has been read to its end by now.
-    files = _read([path for path in paths if path.is_file() or path.is_dir()], bare, FileReader({}, True))
+    on_disk = [path for path in paths if path.is_file() or path.is_dir()]
+    files = FileReader({}, with_leak=True).read_all(on_disk, replace(options, extra=(), features={}))
     found = [file.events.select("event_id", zenodo.LEAK) for file in files if zenodo.LEAK in file.events]
     return (
         pl.concat(found).drop_nulls().unique("event_id", keep="first", maintain_order=True) if found else None
     )
-
-
-def _read(
-    paths: Sequence[Path], options: LogOptions, reader: FileReader, report: Report = lambda share: None
-) -> list[File]:
-    check_sql(options, is_live=False)
-    if pattern := next(filter(is_pattern, (*options.extra, *options.features)), None):
-        raise StopoutError(f"cannot use a column named {quoted(pattern)}. Rename it")
-    with ExitStack() as cleanup:
-        found, files, misfits, done = sources(paths, cleanup), [], [], 0
-        total = sum(source.size for source in found) or 1
-        for source in found:
-            step = partial(
-                lambda start, size, share: report((start + share * size) / total), done, source.size
-            )
-            try:
-                files.append(reader.read(source, options, step))
-            except MissingColumn as error:
-                # A platform's history needs its mapping, and the exports that come with it need none.
-                misfits.append(error)
-                if len(misfits) == len(found) or not (own := reader.read_unmapped(source, options, step)):
-                    raise (misfits[0] if len(misfits) == len(found) else error) from None
-                files.append(own)
-            done += source.size
-    return files
 
 
 def _findings(paths: Sequence[Path], files: list[File]) -> Log:

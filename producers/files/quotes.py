@@ -6,7 +6,7 @@ from typing import TextIO
 import polars as pl
 
 from models.errors import StopoutError
-from producers.files.lines import MAX_LINE, next_line
+from producers.files.lines import MAX_LINE, next_line, split_lines
 
 _INSIDE = r'(?:[^"]|"")*'
 
@@ -36,7 +36,7 @@ class Quotes:
 
         A quoted cell may run on past the end of the piece, so more lines may be taken from `rest`.
         """
-        rows = pl.read_lines(piece.encode()).to_series()
+        rows = split_lines(piece)
         irregular = (~rows.str.contains(self._regular)).arg_true()
         if irregular.is_empty():
             return rows, pl.int_range(first, first + len(rows), eager=True), first + len(rows)

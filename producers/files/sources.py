@@ -29,61 +29,82 @@ class Source(NamedTuple):
 
 
 def sources(paths: Sequence[Path], cleanup: ExitStack) -> list[Source]:
-    found: list[Source] = []
+    found: dict[str, Source] = {}
     for path in paths:
-        if path.is_dir():
-            inside = [each for file in _walk(path) for each in _file(file, path, cleanup) if each.size]
-            if not inside:
-                raise StopoutError(f"{path} is a folder without files")
-            found += inside
-        elif path.is_file() and path != Path("-"):
-            found += _file(path, path, cleanup)
-        elif path == Path("-") or path.exists():
-            found.append(_spooled(path, cleanup))
-        else:
-            raise StopoutError(f"{path} does not exist")
-    # A file may be named twice, as by itself and by its folder.
-    return list({os.path.realpath(each.name): each for each in found}.values())
+        for source in _at(path, cleanup):
+            # A file may be named twice, as by itself and by its folder. Only the latter gives it columns.
+            real = os.path.realpath(source.name)
+            if real not in found or len(source.partitions) > len(found[real].partitions):
+                found[real] = source
+    return list(found.values())
 
 
-def _walk(folder: Path) -> list[Path]:
-    def fail(error: OSError) -> None:
-        raise error
+def _at(path: Path, cleanup: ExitStack) -> list[Source]:
+    if path == Path("-"):
+        return [_spooled("standard input", sys.stdin.buffer, cleanup)]
+    if not path.exists():
+        raise StopoutError(f"{path} does not exist")
+    if path.is_dir():
+        inside = (each for file in _walk(path) for each in _in_file(file, file.relative_to(path), cleanup))
+        found = [each for each in inside if each.size]
+    elif path.is_file():
+        found = list(_in_file(path, PurePath(path.name), cleanup))
+    else:
+        with path.open("rb") as pipe:
+            return [_spooled(str(path), pipe, cleanup)]
+    if not found:
+        raise StopoutError(f"{path} is {'a folder' if path.is_dir() else 'an archive'} without files")
+    return found
 
-    files = (Path(parent, name) for parent, _, names in os.walk(folder, onerror=fail) for name in names)
-    return sorted(file for file in files if file.is_file() and not _is_hidden(file.relative_to(folder)))
+
+def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
+    """Yield the files beneath a folder. Links are followed, unless they lead back to a folder `above`."""
+    if (real := folder.resolve()) in above:
+        return
+    for entry in sorted(each for each in folder.iterdir() if not _is_hidden(each.name)):
+        if entry.is_dir():
+            yield from _walk(entry, (*above, real))
+        elif entry.is_file():
+            yield entry
+        elif not entry.exists():
+            raise StopoutError(f"{entry} does not exist")
 
 
-def _is_hidden(path: PurePath) -> bool:
+def _is_hidden(name: str) -> bool:
     """Spark, macOS and Excel keep their own files beside the data, such as `_SUCCESS` and `~$a.xlsx`."""
-    return any(part.startswith((".", "_", "~$")) and "=" not in part for part in path.parts)
+    return name.startswith((".", "_", "~$")) and "=" not in name
 
 
-def _file(path: Path, root: Path, cleanup: ExitStack) -> Iterator[Source]:
-    pairs = (part.partition("=") for part in path.relative_to(root).parent.parts)
-    partitions = {
-        key: None if text == _NO_PARTITION else unquote(text) for key, is_pair, text in pairs if is_pair
-    }
-    with path.open("rb") as file:
-        is_zip = file.read(4) == b"PK\x03\x04" and zipfile.is_zipfile(file)
-    try:
-        archive = cleanup.enter_context(zipfile.ZipFile(path)) if is_zip else None
-    except (
-        zipfile.BadZipFile,
-        NotImplementedError,
-        ValueError,
-        OSError,
-    ):  # the workbook's reader explains it
-        archive = None
-    if archive is None or _WORKBOOK_PARTS.intersection(archive.namelist()):
-        table = next(folder for folder in path.absolute().parents if "=" not in folder.name)
-        export = table if path.name.startswith("part-") else path
-        yield Source(str(path), path.stat().st_size, lambda: path.open("rb"), str(export), partitions)
+def _in_file(path: Path, relative: PurePath, cleanup: ExitStack) -> Iterator[Source]:
+    """Yield a file, or the members of an archive. `relative` is its path from the folder that was named."""
+    archive = _archive(path, cleanup)
+    if archive is None:
+        yield _source(str(path), relative, path.stat().st_size, lambda: path.open("rb"))
         return
     for member in archive.infolist():
-        if member.file_size and not _is_hidden(PurePath(member.filename)):
-            name = f"{path}/{member.filename}"
-            yield Source(name, member.compress_size, partial(_member, archive, member), name, partitions)
+        inner = PurePath(member.filename)
+        if member.file_size and not any(map(_is_hidden, inner.parts)):
+            opener = partial(_member, archive, member)
+            yield _source(f"{path}/{inner}", relative.parent / inner, member.compress_size, opener)
+
+
+def _source(name: str, relative: PurePath, size: int, opener: Callable[[], IO[bytes]]) -> Source:
+    pairs = (folder.split("=", 1) for folder in relative.parent.parts if "=" in folder)
+    partitions = {key: None if text == _NO_PARTITION else unquote(text) for key, text in pairs}
+    table = next(folder for folder in Path(name).absolute().parents if "=" not in folder.name)
+    return Source(name, size, opener, str(table) if relative.name.startswith("part-") else name, partitions)
+
+
+def _archive(path: Path, cleanup: ExitStack) -> zipfile.ZipFile | None:
+    """Open a ZIP archive, unless it is a workbook. The workbook's reader also explains a damaged one."""
+    with path.open("rb") as file:
+        if file.read(4) != b"PK\x03\x04":
+            return None
+    try:
+        archive = cleanup.enter_context(zipfile.ZipFile(path))
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
+        return None
+    return None if _WORKBOOK_PARTS.intersection(archive.namelist()) else archive
 
 
 def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
@@ -96,10 +117,9 @@ def _member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> IO[bytes]:
     return file
 
 
-def _spooled(path: Path, cleanup: ExitStack) -> Source:
+def _spooled(name: str, pipe: IO[bytes], cleanup: ExitStack) -> Source:
     """Copy a pipe, since a log may be read twice. The copy has no name, so nothing can leave it behind."""
     copy = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    pipe = sys.stdin.buffer if path == Path("-") else cleanup.enter_context(path.open("rb"))
     shutil.copyfileobj(pipe, copy)
     copy.flush()
 
@@ -108,5 +128,4 @@ def _spooled(path: Path, cleanup: ExitStack) -> Source:
         file.seek(0)
         return file
 
-    name = "standard input" if path == Path("-") else str(path)
     return Source(name, copy.tell(), again, name, {})

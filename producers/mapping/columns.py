@@ -44,6 +44,10 @@ class Columns:
         self._found: dict[tuple[str, str], bool] = {}  # by the user's text and the path in it
 
     @property
+    def has_every_field(self) -> bool:
+        return self._names.keys() >= SCHEMA.keys()
+
+    @property
     def ignored(self) -> list[str]:
         return [name for name in self._names if name not in self._used and name.strip()]
 
@@ -61,8 +65,7 @@ class Columns:
             if found and plain(name) not in taken and name not in options.columns:
                 cells[name] = self._one(name, found, block)
         for column in block.columns:
-            prefix, _, key = column.name.strip().partition(".")
-            if prefix.lower() == CONTEXT and key and options.columns.get(CONTEXT) != "":
+            if (key := context_key(column.name)) and options.columns.get(CONTEXT) != "":
                 cells[f"{CONTEXT}.{key}"] = Cells(column)
         for name in own:
             if name not in cells and (found := named(block.columns, name)):
@@ -136,6 +139,12 @@ class Columns:
         for name in needed:
             if name not in self.read:
                 raise lacks(name, names, self.options)
+
+
+def context_key(name: str) -> str:
+    """Return the KEY of a column named `context.KEY`, or "" for any other."""
+    prefix, _, key = name.strip().partition(".")
+    return key if prefix.lower() == CONTEXT else ""
 
 
 def is_header(cells: Sequence[str], options: LogOptions) -> bool:

@@ -16,7 +16,7 @@ from models.schema.decode import decode
 from models.schema.table import SCHEMA, TIME_FORMAT, context_columns
 from producers.mapping import advice, context, records
 from producers.mapping.block import Block, at_lines
-from producers.mapping.columns import CONTEXT, check_sql
+from producers.mapping.columns import CONTEXT, check_sql, context_key
 from producers.mapping.options import LogOptions
 from producers.mapping.paths import plain
 from producers.mapping.rows import RowReader
@@ -186,7 +186,7 @@ _SPELLINGS = frozenset(map(plain, _FIELDS))
 @lru_cache(1024)
 def _unknown(keys: tuple[str, ...]) -> list[str]:
     """Return the keys that are no field, in any spelling."""
-    return [key for key in keys if plain(key) not in _SPELLINGS and not key.startswith(context.PREFIX)]
+    return [key for key in keys if plain(key) not in _SPELLINGS and not context_key(key)]
 
 
 @lru_cache(1024)

@@ -46,8 +46,10 @@ def cut(texts: pl.Series, is_wanted: Callable[[str], bool] = lambda key: False) 
                 found = {}
                 broken.append(len(rows))
             for key in found:
-                if len(keys) < MOST_KEYS or (len(keys) < 2 * MOST_KEYS and is_wanted(key)):
+                if len(keys) < MOST_KEYS or is_wanted(key):
                     keys[key] = None
+            if len(keys) > 2 * MOST_KEYS:
+                raise StopoutError(f"has over {2 * MOST_KEYS} different keys") from None
             rows.append(_CELL.join(found.get(key, b"") for key in keys))
     is_broken = pl.repeat(False, len(texts), eager=True)
     return Cut(

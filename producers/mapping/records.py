@@ -1,16 +1,15 @@
 """Finds the records in JSON texts, through any arrays and envelopes, and makes blocks of them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import polars as pl
 
-from models.errors import StopoutError
 from models.schema.fields import EVENT_FIELDS
 from producers.mapping import objects
 from producers.mapping.block import MAX_CELLS, NESTED, Block, nothing, quoted
-from producers.mapping.columns import mentions
+from producers.mapping.columns import CONTEXT, MissingColumn, context_key, mentions
 from producers.mapping.database import QueryError
 from producers.mapping.options import LogOptions
 from producers.mapping.paths import Path, as_json, named, plain, reach
@@ -19,6 +18,7 @@ from producers.mapping.sql import expression
 NO_RECORD = "nothing at --record"
 _ROWS = MAX_CELLS // objects.MOST_KEYS
 _STATEMENT_KEYS = ("actor", "verb", "@context")
+_LIST_KEYS = ("statements", "data")  # of a store's page and of a Caliper envelope
 
 
 def blocks(texts: pl.Series, places: pl.DataFrame, options: LogOptions) -> Iterator[Block]:
@@ -30,7 +30,7 @@ def within(table: Block, options: LogOptions) -> Iterator[Block]:
     """Yield the records that lie in a column of a table, or the table itself if the user named none."""
     if path := _record_path(options):
         if reach(table, path[:1]) is None:
-            raise StopoutError(f"has no column {quoted(path[0])} for --record")
+            raise MissingColumn(f"has no column {quoted(path[0])} for --record")
         yield from _descend(_step(table, path[0]), path[1:], options)
     else:
         yield table
@@ -67,16 +67,24 @@ def _step(block: Block, key: str | int) -> Block:
 
 def _objects(block: Block, options: LogOptions) -> Iterator[Block]:
     """Yield the objects, with those of an array as rows of their own, and refuse everything else."""
-    asked = (*options.expressions, *options.features, *options.extra, options.record or "")
-    wanted = {word for text in (*asked, *(field.name for field in EVENT_FIELDS)) for word in mentions(text)}
+    is_wanted = _wanted_keys(options)
     block = _spread(block)
     for start in range(0, max(len(block), 1), _ROWS):
         part = block
         if len(block) > _ROWS:
             part = block.take(pl.int_range(start, min(start + _ROWS, len(block)), eager=True))
             part = _bare(part) if start else part
-        columns, broken = objects.cut(_texts(part), lambda key: plain(key) in wanted)
+        columns, broken = objects.cut(_texts(part), is_wanted)
         yield replace(part, columns=columns).refusing(broken, "is not a valid JSON object")
+
+
+def _wanted_keys(options: LogOptions) -> Callable[[str], bool]:
+    """Return a test for the keys that need a column, however many others come before them."""
+    asked = (*options.expressions, *options.features, *options.extra, options.record or "")
+    known = (*(field.name for field in EVENT_FIELDS), *_STATEMENT_KEYS, *_LIST_KEYS)
+    names = {name for text in (*asked, *known) for name in mentions(text)}
+    has_context = options.columns.get(CONTEXT) != ""
+    return lambda key: plain(key) in names or (has_context and bool(context_key(key)))
 
 
 def _spread(block: Block) -> Block:
@@ -100,7 +108,7 @@ def _listed_statements(block: Block, options: LogOptions) -> pl.Series | None:
     """Return the texts with its list in place of each store's page and Caliper envelope, if there is any."""
     texts = None
     for column in block.columns:
-        if column.name in ("statements", "data"):
+        if column.name in _LIST_KEYS:
             # A record of a platform's own may have a list called `data` too, but not one of statements.
             content = "" if column.name == "statements" else r'(?s:.*"(?:actor|@context)"|\s*\]$)'
             is_list = column.str.contains(rf"^{NESTED}\[{content}").fill_null(False) & ~_is_plain(

@@ -154,6 +154,7 @@ def test_foreign_columns_are_mapped_left_out_or_carried_along(read):
         (b"PAR1 and no more", "a.parquet", {}, "damaged or cut short"),
         (b"PK\x03\x04 and no more", "a.xlsx", {}, "not a workbook"),
         (b"\x28\xb5\x2f\xfd", "a.csv.zst", {}, "damaged or cut short"),
+        (zipped({"_SUCCESS": ""}), "a.zip", {}, "without files"),
         (b"7z\xbc\xaf and no more", "a.7z", {}, "Unpack it"),
         (json.dumps(RECORDS, indent=2)[:-9], "a.json", {}, "not valid JSON"),
     ],
@@ -194,6 +195,15 @@ def test_rows_keep_their_line_numbers_wherever_the_file_is_cut(read, monkeypatch
 def test_a_long_essay_in_an_ignored_column_does_no_harm(read, end):
     log = read(f'learner_id,session_id,correct,essay\na,s,1,"{"x" * 200_000}{end}"\nb,s,1,\n')
     assert log.rows["learner_id"].to_list() == ["a", "b"]
+
+
+def test_text_that_starts_as_a_zlib_stream_does_is_still_text(read):
+    log = read('x^y,learner_id,session_id,correct\nx^2,"a",s,1\n', extra=("x^y",))
+    assert log.rows["x^y"].to_list() == ["x^2"]
+    log = read("topic,learner_id,session_id,correct\nx^2,a,s,1,stray\nx^3,a,s,1\n")
+    assert (log.rows["topic"].to_list(), log.invalid) == (["x^3"], 1)
+    log = read("x^2\n" + JSON_LINES, "log.jsonl")
+    assert (log.rows.rows(), log.invalid) == (EXPECTED, 1)
 
 
 def test_a_cell_far_beyond_the_header_is_not_lost(read):

@@ -1,6 +1,8 @@
 """Several files are one log."""
 
 import io
+import json
+import shutil
 import sys
 from pathlib import Path
 
@@ -9,6 +11,7 @@ import pytest
 
 from models.engine.erasure import alias
 from models.errors import StopoutError
+from models.schema.table import SCHEMA
 from producers.files import LogOptions, read_log, write_table
 from producers.simulate import simulate
 
@@ -86,13 +89,60 @@ def test_a_joined_history_is_mended_and_an_export_beside_it_is_not(tmp_path, col
     assert found["mood"].to_list() == [None] * 11 + ["ok"] * 3
 
 
-def test_the_parts_of_a_partitioned_table_do_not_overlap_and_their_folders_are_columns(tmp_path):
+@pytest.mark.parametrize("name", ["export.csv", "export.jsonl", "export.parquet"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        LogOptions({"type": ""}),
+        LogOptions({"correct": "NOT correct"}),
+        LogOptions(where="topic = 'commas'"),
+        LogOptions(record="body"),
+    ],
+    ids=["left out", "computed", "where", "record"],
+)
+def test_an_export_is_read_as_it_is_even_where_the_history_s_mapping_would_fit_it(tmp_path, options, name):
+    old = {"learner_id": "gone", "time": START, "correct": True, "topic": "commas"}
+    (tmp_path / "history.jsonl").write_text(json.dumps({"body": old} if options.record else old))
+    erasure = {"learner_id": "gone", "time": START + 1, "type": "erase"}
+    answer = {"learner_id": "new", "time": START + 2, "type": "submission", "correct": True}
+    write_table([pl.DataFrame([erasure, answer], schema=SCHEMA)], tmp_path / name)
+    log = read_log(tmp_path, options)
+    rows = pl.concat(log.batches()).select("learner_id", "type", "correct").rows()
+    assert (rows, log.invalid) == ([("gone", "erase", None), ("new", "submission", True)], 0)
+
+
+def test_a_mapping_applies_to_exports_that_have_no_history_beside_them(tmp_path):
+    events = simulate(3, 1)
+    write_table([events[:20]], tmp_path / "one.parquet")
+    write_table([events[20:]], tmp_path / "two.parquet")
+    assert len(read_log(tmp_path, LogOptions(where="correct"))) == events["correct"].sum() < len(events)
+
+
+@pytest.mark.parametrize("way", ["folder", "twice", "zip", "link"])
+def test_the_parts_of_a_partitioned_table_do_not_overlap_and_their_folders_are_columns(tmp_path, way):
+    table = tmp_path / "table"
     for name in ("learner_id=007/part-0", "learner_id=007/part-1", "learner_id=b/part-0"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        pl.DataFrame({"time": [START], "correct": True}).write_parquet(tmp_path / f"{name}.parquet")
-    (tmp_path / "_SUCCESS").touch()
-    (tmp_path / ".part-0.crc").write_text("x")
-    assert pl.concat(read_log([tmp_path, tmp_path]).batches())["learner_id"].to_list() == ["007", "007", "b"]
+        (table / name).parent.mkdir(parents=True, exist_ok=True)
+        pl.DataFrame({"time": [START], "correct": True}).write_parquet(table / f"{name}.parquet")
+    (table / "_SUCCESS").touch()
+    (table / ".part-0.crc").write_text("x")
+    (links := tmp_path / "links").mkdir()
+    (links / "table").symlink_to(table)
+    (links / "loop").symlink_to(links)
+    paths = {
+        "folder": [table],
+        "twice": [table, table, table / "learner_id=b/part-0.parquet"],
+        "zip": [Path(shutil.make_archive(tmp_path / "packed", "zip", table))],
+        "link": [links],
+    }
+    assert sorted(pl.concat(read_log(paths[way]).batches())["learner_id"]) == ["007", "007", "b"]
+
+
+def test_a_link_to_nothing_in_a_folder_is_not_passed_over(tmp_path):
+    (tmp_path / "a.csv").write_text("learner_id,session_id,correct\na,s,1\n")
+    (tmp_path / "b.csv").symlink_to(tmp_path / "unmounted.csv")
+    with pytest.raises(StopoutError, match=r"b\.csv does not exist"):
+        read_log(tmp_path)
 
 
 def test_an_invalid_row_is_named_with_its_file(tmp_path):

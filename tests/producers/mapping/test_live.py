@@ -93,3 +93,35 @@ def test_a_record_without_a_time_can_be_dated_on_arrival(correct):
     event = {"learner_id": "a", "correct": correct}
     assert not events(event)
     assert to_frame(batch_of(events(event, date_on_arrival=True)))["time"].dt.second().to_list() == [39]
+
+
+STATEMENT = {
+    "actor": {"mbox": "mailto:kim@example.org"},
+    "verb": {"id": "http://adlnet.gov/expapi/verbs/answered"},
+    "object": {"id": "https://example.org/question"},
+    "result": {"success": True},
+}
+
+
+@pytest.mark.parametrize("prefix", ["key", "context.", "learner_id"])
+@pytest.mark.parametrize(
+    "message",
+    [EVENT | {"context.class": "7b"}, STATEMENT, {"statements": [STATEMENT]}],
+    ids=["event", "xAPI", "page"],
+)
+def test_a_message_with_hundreds_of_keys_takes_nothing_from_the_next(prefix, message):
+    wide = {prefix + ("_" * n if prefix == "learner_id" else str(n)): None for n in range(1, 500)}
+    options = LogOptions(key=b"k" * 32)
+    (alone,) = events(message, options=options)
+    assert events(wide, message, options=options) == [alone]
+
+
+def test_a_path_finds_a_key_in_any_spelling_behind_hundreds_of_others():
+    inner = {f"key{n}": 1 for n in range(300)} | {"Subject": "commas"}
+    (event,) = events(EVENT | {"about": inner}, options=LogOptions({"topic": "about.subject"}))
+    assert event["topic"] == "commas"
+
+
+@pytest.mark.parametrize("correct", [True, "yes"])
+def test_a_context_key_is_read_in_any_case_whether_or_not_the_event_needs_translating(correct):
+    assert events(EVENT | {"correct": correct, "Context.class": "7b"})[0]["context"] == {"class": "7b"}
