@@ -4,9 +4,11 @@ import polars as pl
 import pytest
 
 from models.errors import StopoutError
+from models.training.bundling import fit_bundle
 from producers.files import read_log
 from tests.kit.events import answer, as_events, erase, pick
 from tests.kit.kafka import App, eventually
+from tests.kit.training import planted_examples, planted_log, quick_model
 from tests.kit.verbs import call, run, saved
 
 COMPARED = ("id", "learner_id", "sitting", "position", "risk")
@@ -74,6 +76,38 @@ def test_scores_after_a_backfill_and_a_growth_are_those_of_the_whole_log(app, lo
     sessions = set(log[first:].select("learner_id", "session_id").rows())
     assert set(pick(app.read("outcomes") + app.read("risk"), "learner_id", "session_id")) <= sessions
     assert call(app, "backfill", history)["installed"] == 0
+
+
+def test_scores_after_a_backfill_with_own_fields_are_those_of_the_whole_log(app):
+    effects = {"hint": 2, "lag": 1, "device": 2}
+    bundle = fit_bundle(quick_model(), planted_examples(300, 0, **effects))
+    assert set(effects) <= set(bundle.fields)
+    app.model = app.folder / "own.stopout"
+    app.model.write_bytes(bundle.to_bytes())
+    log = planted_log(100, 1, **effects).with_columns(event_id=pl.int_range(pl.len()).cast(pl.String))
+    # The cut falls inside the learners' second sessions, whose totals of the own fields must carry over.
+    first, events = 3 * len(log) // 4, as_events(log)
+    call(app, "backfill", saved(app, events[:first]), "--model", app.model, "--partitions", 2)
+    app.send(events[first:])
+    work(app)
+    assert live(app) == offline(app, log, first)
+
+
+def test_no_feature_is_labelled_as_ageing_once_the_app_has_history(app):
+    def labels(worker):
+        return {sample.labels["ageing"] for sample in worker.samples("stopout_drift_psi")}
+
+    def hear_a_crowd(worker, minute):
+        app.send([answer(minute, learner=n) for n in range(1500)])
+        app.drain()
+        return worker
+
+    worker = hear_a_crowd(app.worker().ready(), 0)
+    assert labels(worker) == {"true", "false"}
+    assert call(app, "backfill", saved(app, [answer(0, learner="veteran")]))["confirmed"]
+    assert labels(worker) == {"false"}
+    worker.stop()
+    assert labels(hear_a_crowd(app.worker().ready(), 1)) == {"false"}
 
 
 def test_running_workers_take_history_but_keep_newer_rows_and_erasures(app):
