@@ -1,1 +1,1 @@
-"""Where events come from: files, other standards, the simulator, replay and load."""
+"""Events come from here: from files, other standards, the simulator, replay and load."""

@@ -1,4 +1,4 @@
-"""Turns a platform's own topic into events, each exactly once."""
+"""This module turns a platform's own topic into events, each exactly once."""
 
 import asyncio
 import logging
@@ -40,10 +40,12 @@ async def bridge(
     stop: asyncio.Event,
 ) -> Counter[str]:
     """Run until `stop`. Count `messages`, `events`, `rejected` records, and each kind that was skipped."""
-    counts, translator = Counter({"messages": 0, "events": 0, "rejected": 0}), Translator(options)
+    counts = Counter(messages=0, events=0, rejected=0)
+    translator = Translator(options)
 
     async def convert(where: TopicPartition, records: list[Record]) -> list[Converted]:
-        messages, problems = [], defaultdict[int, list[Problem]](list)
+        messages = []
+        problems = defaultdict[int, list[Problem]](list)
         for number, record in enumerate(records):
             value = await _as_json(record.value or b"", registry, stop)
             if value is None:
@@ -53,10 +55,11 @@ async def bridge(
             elif not value:  # a change stream follows each deletion with such a record
                 counts["skipped without a value"] += 1
             place = f"{where.topic}/{where.partition}/{record.offset}"
-            messages.append(
-                Message(value if value and isinstance(value, bytes) else b"[]", place, record.timestamp)
-            )
-        done, events = translator.translate(messages), defaultdict[int, list[Outgoing]](list)
+            # An empty array gives no event, and keeps the messages' numbers those of the records.
+            text = value if value and isinstance(value, bytes) else b"[]"
+            messages.append(Message(text, place, record.timestamp))
+        done = translator.translate(messages)
+        events = defaultdict[int, list[Outgoing]](list)
         for each in done.events:
             # The worker would date an erasure by our record, which may come days after the platform's.
             if each.event.get("type") == "erase" and each.event.get("time") is None:

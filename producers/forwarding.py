@@ -1,4 +1,4 @@
-"""The bridge's reading and committing: every record of a source is converted and passed on once, in order."""
+"""The bridge reads and commits here. Every record of a source is converted and passed on once, in order."""
 
 import asyncio
 import logging
@@ -51,9 +51,7 @@ async def forward(
                     deadline = time.monotonic() + _REPORT_EVERY_S
                     while time.monotonic() < deadline and not stop.is_set():
                         unread = await _read(consumer, sources, merger, convert)
-                        while not stop.is_set() and (
-                            ready := list(islice(merger.release(unread), _RECORDS_AT_ONCE))
-                        ):
+                        while not stop.is_set() and (ready := _next_batch(merger, unread)):
                             counts.update(await _commit(out, topics, targets, partitioner, source, ready))
                     log.info("so far: %s", ", ".join(f"{n:,} {name}" for name, n in counts.items()))
 
@@ -69,6 +67,10 @@ async def _read(
         merger.add(source.partition, await convert(source, records))
     cursors = enumerate(map(consumer.cursor, sources))
     return [n for n, (position, end, _) in cursors if position is None or end is None or position < end]
+
+
+def _next_batch(merger: Merger, unread: list[int]) -> list[tuple[int, Converted]]:
+    return list(islice(merger.release(unread), _RECORDS_AT_ONCE))
 
 
 async def _commit(

@@ -1,4 +1,4 @@
-"""Merges a topic's partitions into the order in which each learner's events happened.
+"""This module merges a topic's partitions into the order in which each learner's events happened.
 
 A topic that is not keyed by learner spreads one session over its partitions. The records' timestamps give
 only a rough order, since a whole batch shares one, so the events' own times decide where they disagree.
@@ -19,7 +19,7 @@ _LOOKAHEAD_BYTES, _ALL_LOOKAHEAD_BYTES, _OVERHEAD_BYTES = 4 * 2**20, 128 * 2**20
 
 
 class Outgoing(NamedTuple):
-    """An event, ready for the events topic."""
+    """This event is ready for the events topic."""
 
     learner: bytes
     value: bytes
@@ -28,7 +28,7 @@ class Outgoing(NamedTuple):
 
 
 class Converted(NamedTuple):
-    """What one record of the source has become."""
+    """This is what one record of the source has become."""
 
     record: Record
     events: Sequence[Outgoing]
@@ -62,7 +62,8 @@ class Merger:
     def add(self, partition: int, converted: Iterable[Converted]) -> None:
         due = time.monotonic() + self._settle_s
         for each in converted:
-            timestamp, size = each.record.timestamp, len(each.record.value or b"") + _OVERHEAD_BYTES
+            timestamp = each.record.timestamp
+            size = len(each.record.value or b"") + _OVERHEAD_BYTES
             moments = [(event.learner, (event.time_ms or timestamp, event.closes)) for event in each.events]
             self._queues[partition].append(_Waiting(timestamp, due, size, moments, each))
             self._bytes[partition] += size
@@ -81,7 +82,8 @@ class Merger:
         while heads:
             # A wrong clock can make every head wait for another. Then the timestamps decide.
             head = next(filter(self._may_go, heads), heads[0])
-            queue = queues[partition := head[1]]
+            _, partition = head
+            queue = queues[partition]
             if queue[0].due > now:
                 return
             yield partition, self._pop(partition)

@@ -1,4 +1,4 @@
-"""Records ready to send, each at its moment, on the partition that Kafka's Java client would choose."""
+"""This module makes records of a table's events, and sends each at its moment."""
 
 import asyncio
 import time
@@ -40,11 +40,10 @@ def to_records(events: pl.DataFrame, partitions: int, own_fields: Sequence[Field
         context = (',"context":' + context_json(events.columns)).fill_null("")
         values = values.str.strip_suffix("}") + context + "}"
     keys = events["learner_id"].cast(pl.Binary)
-    numbers = (
-        events[PARTITION]
-        if PARTITION in events
-        else placed(keys, lambda each: partitions_for(each, partitions))
-    )
+    if PARTITION in events:
+        numbers = events[PARTITION]
+    else:
+        numbers = placed(keys, lambda each: partitions_for(each, partitions))
     encoded = events.select(values.cast(pl.Binary)).to_series()
     return Records(keys.to_numpy(), encoded.to_numpy(), numbers.to_numpy())
 

@@ -1,4 +1,4 @@
-"""Turns records that a Schema Registry's serializers wrote into JSON."""
+"""This module turns records that a Schema Registry's serializers wrote into JSON."""
 
 import io
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Moves records between topics exactly once: what it sends and how far it has read commit together."""
+"""A relay moves records between topics exactly once: what it sends and its position commit together."""
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager

@@ -1,4 +1,4 @@
-"""Sends a log to the events topic: as fast as it can, at a fixed rate, or at a multiple of real time."""
+"""A replay sends a log to the events topic at full speed, a fixed rate, or a multiple of real time."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ from stream.kafka.topics import Topics, prepare_input
 
 
 class Schedule:
-    """Seconds from the start of a replay at which events are due."""
+    """A schedule says how many seconds after the start of a replay each event is due."""
 
     def __init__(self, speed: float | None = None, rate: float | None = None) -> None:
         if speed is not None and rate is not None:
@@ -64,7 +64,9 @@ async def replay(
             if len(events):
                 yield to_records(events, partitions, own_fields), schedule.next(events)
 
-    sent, started, source = 0, None, prepared()
+    source = prepared()
+    sent = 0
+    started: float | None = None
     async with broker.producer() as producer:
         sender = Sender(producer)
         # The next batch is made ready in a thread while this one goes out.

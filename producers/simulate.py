@@ -1,4 +1,4 @@
-"""An invented log that follows the mechanics and the published figures of orthografietrainer.net.
+"""This module invents a log that follows the mechanics and the published figures of orthografietrainer.net.
 
 An exercise has ten sentences, and each mistake adds four. The constants are set so that 11.75% of
 sessions are abandoned, a session has 21.5 submissions and a learner 62. What makes a learner leave is
@@ -37,7 +37,7 @@ def simulate(learners: int, seed: int) -> pl.DataFrame:
 
 
 def days(learners: int, seed: int) -> Iterator[pl.DataFrame]:
-    """The log of March and April 2020 in time order, a day at a time."""
+    """Yield the log of March and April 2020 in time order, a day at a time."""
     school = _School(learners, seed)
     for day in range(DAYS):
         frame = school.day(day)
@@ -48,7 +48,8 @@ def days(learners: int, seed: int) -> Iterator[pl.DataFrame]:
 class _School:
     def __init__(self, learners: int, seed: int) -> None:
         self.random = random = np.random.default_rng(seed)
-        self.prefix, self.events, self.assignments = f"{INVENTED}{seed}-", 0, 0
+        self.prefix = f"{INVENTED}{seed}-"
+        self.events = self.assignments = 0
         self.difficulty = random.normal(0, 1.5, len(_TOPICS) * _ITEMS_PER_TOPIC).round(2)
 
         self.class_level = random.integers(5, 13, learners)

@@ -1,1 +1,1 @@
-"""Gives an app's learners their history, from a log or from another app, and publishes nothing."""
+"""A backfill gives learners their history, from a log or from another app, and publishes nothing."""

@@ -1,4 +1,4 @@
-"""Copies an app's rows and position: to a shadow, to a successor, or to more partitions of its own.
+"""This module copies an app's rows and position to a shadow, a successor, or more partitions of its own.
 
 It writes to the changelog itself, in one transaction, so the target's workers must be stopped.
 """
@@ -58,13 +58,13 @@ async def copy_app(
     if count < (most := max(counts.get(name, 0) for name in (events, *target.written))):
         raise StopoutError(f"the topics of {new} have {most} partitions, and Kafka cannot take any away")
 
-    goes_on = events == read_from
-    if count != len(tables) or not goes_on:
+    keeps_input = events == read_from
+    if count != len(tables) or not keeps_input:
         await _require_stopped(broker, old)
         if counts.get(read_from) == len(tables):
             await _require_all_read(broker, old, read_from, tables)
     before = await read_tables(broker, target)
-    if new != old and not (target.foreign_input and goes_on) and any(table.offset for table in before):
+    if new != old and not (target.foreign_input and keeps_input) and any(table.offset for table in before):
         raise StopoutError(
             f"the app {new} has scored events of its own, which a copy would undo. Use a new --app"
         )
@@ -76,12 +76,11 @@ async def copy_app(
     for number in range(count):
         source = tables[number] if number < len(tables) else Table()
         held = before[number] if number < len(before) else Table()
-        marker = _marker(source if goes_on else Table(), tables, events, count)
+        marker = _marker(source if keeps_input else Table(), tables, events, count)
         marker.history_offset = source.history_offset if new == old else 0
         if not (held.marker and held.marker.partitions == count and held.offset > marker.offset):
-            planned[number] = (
-                dict.fromkeys(held.rows) | rows[number] | {MARKER_KEY: msgspec.json.encode(marker)}
-            )
+            deletions = dict.fromkeys(held.rows)
+            planned[number] = deletions | rows[number] | {MARKER_KEY: msgspec.json.encode(marker)}
     await _write(broker, target, planned)
     return Copied(sum(len(rows[number]) for number in planned), count, events, count - len(planned))
 

@@ -1,4 +1,4 @@
-"""Runs the engine over a log, and offers the rows to the workers through the history topic."""
+"""This module runs the engine over a log, and offers the rows to the workers through the history topic."""
 
 import asyncio
 import time
@@ -66,7 +66,7 @@ def _by_partition(rows: Rows, found: Survey, partitioners: list[Partitioner]) ->
     erasures = {
         key: rows[key]
         for key in rows
-        if key.startswith(KEY_PREFIX) and not _is_on_its_way(key, rows[key], found)
+        if key.startswith(KEY_PREFIX) and not _has_erase_event(key, rows[key], found)
     }
     offers = [dict(erasures) for _ in found.tables]
     learners = [key for key in rows if not key.startswith(KEY_PREFIX)]
@@ -81,7 +81,7 @@ def _by_partition(rows: Rows, found: Survey, partitioners: list[Partitioner]) ->
     return offers
 
 
-def _is_on_its_way(key: bytes, stored: bytes, found: Survey) -> bool:
+def _has_erase_event(key: bytes, stored: bytes, found: Survey) -> bool:
     """An erasure that is in the events topic is left to its event, which also clears the learner's alert."""
     known = found.erasures.of(key.removeprefix(KEY_PREFIX))
     return bool(known and known.offsets and known.time >= erased_at(stored))

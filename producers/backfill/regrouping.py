@@ -1,4 +1,4 @@
-"""Deals an app's rows out to another number of partitions."""
+"""This module deals an app's rows out to another number of partitions."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Mends the files in which a join has put the result of each attempt on all of its answers."""
+"""This module mends the files in which a join has put the result of each attempt on all of its answers."""
 
 import polars as pl
 

@@ -1,6 +1,6 @@
-"""Reads CSV, with any usual separator."""
+"""This module reads CSV, with any usual separator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TextIO
 
 import polars as pl
@@ -22,14 +22,16 @@ _TOO_WIDE = "has more cells than the header: put quotes around a value that hold
 
 def blocks(text: TextIO, options: LogOptions) -> Iterator[Block]:
     names, separator, line = _header(text, options)
-    quotes, step = Quotes(separator, len(names)), MAX_CELLS // len(names)
+    quotes = Quotes(separator, len(names))
+    step = MAX_CELLS // len(names)
     yield _block("", numbered(line, 0), names, separator)
     while piece := next_piece(text):
         count = piece.count("\n") + (not piece.endswith("\n"))
         if count * len(names) > max(MAX_CELLS, 10 * len(piece)):
             raise StopoutError(f"has {len(names):,} columns, but hardly any cells from line {line} on")
         if '"' not in piece and count <= step:
-            parts, line = [(piece, numbered(line, count))], line + count
+            parts = [(piece, numbered(line, count))]
+            line += count
         else:
             rows, lines, line = quotes.rows(piece, text, line)
             starts = range(0, len(rows), step)
@@ -45,6 +47,10 @@ def blocks(text: TextIO, options: LogOptions) -> Iterator[Block]:
             yield block
 
 
+def is_log_header(cells: Sequence[str], options: LogOptions) -> bool:
+    return is_header(cells, options) or zenodo.recognises(cells, options)
+
+
 def _header(text: TextIO, options: LogOptions) -> tuple[list[str], str, int]:
     """Return the column names, the separator and the number of the next line."""
     tried = []
@@ -55,7 +61,7 @@ def _header(text: TextIO, options: LogOptions) -> tuple[list[str], str, int]:
         for separator in sorted(_SEPARATORS, key=line.count, reverse=True):
             quotes = Quotes(separator)
             cells = quotes.cells(line[:1_000_000])
-            if is_header(cells, options) or zenodo.recognises(cells, options):
+            if is_log_header(cells, options):
                 if "\0" in line:
                     raise UnicodeError  # UTF-16 without its mark passes for UTF-8
                 # A header cell may hold a line break, as a survey's questions do.

@@ -1,4 +1,4 @@
-"""Finds the JSON texts in a file, which may stand one on each line or be laid out over many."""
+"""This module finds the JSON texts in a file, which may stand one on each line or be laid out over many."""
 
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Unpacks a file, tells its format from its first bytes, and hands it to that format's reader."""
+"""This module unpacks a file, tells its format from its first bytes, and hands it to that format's reader."""
 
 import codecs
 import io
@@ -25,6 +25,10 @@ from producers.mapping.options import LogOptions
 _MOST_SHRINKAGE, _ANY_SHRINKAGE_BYTES = 200, 32 * 2**20
 # Workbooks, pickles and Parquet are read whole when they come packed.
 _MOST_WHOLE_BYTES = 2**30
+# These are the bytes with which each format starts.
+_PARQUET = b"PAR1"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_PICKLE = b"\x80"
 _FOREIGN = (b"7z\xbc\xaf", b"Rar!", b"\x04\x22\x4d\x18", b"Obj\x01", b"SQLite format", b"ARROW1", b"%PDF")
 
 
@@ -77,29 +81,29 @@ def _read(source: Source, raw: IO[bytes], options: LogOptions) -> Generator[Bloc
     opened = xopen(raw, "rb", threads=0)
     unpacked = _Unpacked(opened, lambda: min(raw.tell(), source.size))
     file = io.BufferedReader(unpacked, 2**16)
-    start, suffixes = file.peek(), set(PurePath(source.name.lower()).suffixes[-2:])
+    start = file.peek()
+    suffixes = set(PurePath(source.name.lower()).suffixes[-2:])
     if start.startswith(_FOREIGN) or start[257:262] == b"ustar":
         raise StopoutError(
             "is in a format that Stopout does not read. Unpack it, or save it as CSV or Parquet"
         )
-    if start.startswith((b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x80")):
+    if start.startswith((_PARQUET, *_WORKBOOKS, _PICKLE)):
         unpacked.limit = _MOST_WHOLE_BYTES
-    if start.startswith(b"PAR1"):
+    if start.startswith(_PARQUET):
         is_on_disk = opened is raw and isinstance(raw, io.BufferedReader)
         if is_on_disk:
             raw.seek(0)
         tables = _parquet(raw if is_on_disk else file.read(), source.size)
-    elif start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+    elif start.startswith(_WORKBOOKS):
         tables = workbook.blocks(file.read(), options)
-    elif start.startswith(b"\x80") or suffixes & {".pkl", ".pickle"}:
+    elif start.startswith(_PICKLE) or suffixes & {".pkl", ".pickle"}:
         tables = pickles.blocks(file, options)
     else:
         encoding = "utf-8-sig" if codecs.lookup(options.encoding).name == "utf-8" else options.encoding
         is_json = start.decode(encoding, "ignore").lstrip().startswith(("{", "["))
         # Only where lines end in a lone carriage return, as on old Macs, may one inside a cell be changed.
-        text = io.TextIOWrapper(
-            file, encoding, newline=None if start.count(13) > 2 * start.count(10) else "\n"
-        )
+        is_old_mac = start.count(b"\r") > 2 * start.count(b"\n")
+        text = io.TextIOWrapper(file, encoding, newline=None if is_old_mac else "\n")
         if suffixes & {".json", ".jsonl", ".ndjson"} or (is_json and not suffixes & {".csv", ".tsv"}):
             yield from documents.blocks(text, options)
             return
@@ -110,10 +114,8 @@ def _read(source: Source, raw: IO[bytes], options: LogOptions) -> Generator[Bloc
 
 def _parquet(source: IO[bytes] | bytes, size: int) -> Iterator[Block]:
     table = pl.scan_parquet(source)
-    rows, step = (
-        table.select(pl.len()).collect().item(),
-        3 * MAX_CELLS // max(len(table.collect_schema()), 24),
-    )
+    rows = table.select(pl.len()).collect().item()
+    step = 3 * MAX_CELLS // max(len(table.collect_schema()), 24)
     # Even a time that rises evenly takes a few bits a row.
     if rows > max(2_000_000, 20 * size):
         raise StopoutError(f"has {rows:,} rows in {size:,} bytes, as no real log does")

@@ -1,4 +1,4 @@
-"""Reads a text file in pieces that end with a line."""
+"""This module reads a text file in pieces that end with a line."""
 
 from typing import TextIO
 

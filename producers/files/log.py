@@ -1,6 +1,6 @@
-"""Reads a whole log from its files, checks it and puts it in order."""
+"""This module reads a whole log from its files, checks it and puts it in order."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -19,6 +19,7 @@ from producers.files.reading import File, FileReader, Report
 from producers.mapping import advice
 from producers.mapping.block import EMPTY, HEADER, Invalid, quoted
 from producers.mapping.options import LogOptions
+from producers.mapping.rows import EXPLAINED_ROWS
 from producers.simulate import INVENTED
 
 ERASED = "erased"
@@ -97,9 +98,11 @@ def read_log(
     events = erasures.dated(events)
     if len(exports) > 1:
         again = overlap.repeated(events)
-        events, log.overlap = events.filter(~again), int(again.sum())
+        events = events.filter(~again)
+        log.overlap = int(again.sum())
     if (erased := erasures.erased(events)) is not None and erased.any():
-        events, log.skipped[ERASED] = events.filter(~erased), int(erased.sum())
+        events = events.filter(~erased)
+        log.skipped[ERASED] = int(erased.sum())
     events, log._order = _in_order(events, log.notes)
     log.notes += _warnings(events, log)
     log.own_fields = _own_fields(events, options, reader)
@@ -131,11 +134,13 @@ def read_final_mistakes(paths: Path | Sequence[Path], options: LogOptions = _DEF
 
 
 def _findings(paths: Sequence[Path], files: list[File]) -> Log:
-    skipped, counts, invalid = Counter[str](), dict[str, Counter[str]](), list[Invalid]()
+    skipped: Counter[str] = Counter()
+    counts: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    invalid: list[Invalid] = []
     for file in files:
         skipped += file.reader.findings.skipped
         for name, found in file.kind_counts.items():
-            counts[name] = counts.get(name, Counter()) + found
+            counts[name] += found
         named = file.source.name if files[1:] else None
         invalid += [each._replace(file=named) for each in file.reader.findings.first_invalid]
     read = {name: source for file in reversed(files) for name, source in file.reader.columns.read.items()}
@@ -144,7 +149,7 @@ def _findings(paths: Sequence[Path], files: list[File]) -> Log:
     return Log(
         name=first + (f" and {len(paths) - 1} more" if paths[1:] else ""),
         invalid=sum(file.reader.findings.invalid for file in files),
-        first_invalid=invalid[:100],
+        first_invalid=invalid[:EXPLAINED_ROWS],
         skipped=dict(skipped.most_common()),
         columns={name: source for name, source in read.items() if name != zenodo.ORDER},
         ignored=ignored,
@@ -156,7 +161,8 @@ def _findings(paths: Sequence[Path], files: list[File]) -> Log:
 def _in_order(events: pl.DataFrame, notes: list[str]) -> tuple[pl.DataFrame, pl.Series | None]:
     """Return the events and their order. The whole table is put in that order only if it needs mending."""
     order = processing_order(events)
-    by_outcome, by_completed = attempts.with_outcome_on_answers(events), attempts.repeating_completed(events)
+    by_outcome = attempts.with_outcome_on_answers(events)
+    by_completed = attempts.repeating_completed(events)
     if order is not None and (by_outcome or by_completed):
         events, order = events[order], None
     if by_completed:
@@ -174,8 +180,10 @@ def _warnings(events: pl.DataFrame, log: Log) -> Iterator[str]:
     if events.is_empty():
         return
     if not events["completed"].any() and not (events["outcome"] == "completed").any():
-        marks = "Open edX, for one, reports no end outside timed exams"
-        marks = marks if log.has_statements else "A log marks those with `completed`, or with a session_end"
+        if log.has_statements:
+            marks = "Open edX, for one, reports no end outside timed exams"
+        else:
+            marks = "A log marks those with `completed`, or with a session_end"
         yield (
             f"No session is completed, so all that have ended count as dropouts. {marks}. "
             "That is right if sessions have no set end, and then a model needs --horizon K."

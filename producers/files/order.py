@@ -1,4 +1,4 @@
-"""Finds the order in which a log's events happened."""
+"""This module finds the order in which a log's events happened."""
 
 import polars as pl
 

@@ -1,10 +1,11 @@
-"""Counts each event once where the files of a log overlap."""
+"""This module counts each event once where the files of a log overlap."""
 
 import polars as pl
 
 from models.schema.table import IS_ANSWER
+from producers.mapping.block import mask
 
-# Not a field: the number of the export that a row came from.
+# This column is no field. It holds the number of the export that a row came from.
 EXPORT = " export"
 _export, _id = pl.col(EXPORT), pl.col("event_id")
 
@@ -16,8 +17,10 @@ def repeated(events: pl.DataFrame) -> pl.Series:
     Rows with different ids are different events, but an id may be missing on either side.
     """
     # Only what every export says about its answers can tell them apart.
-    told = events.filter(IS_ANSWER).group_by(EXPORT).agg(pl.col("item_id", "session_id", "time").count() > 0)
-    shared = [name for name in ("item_id", "session_id", "time") if told[name].all()]
+    has_values = (
+        events.filter(IS_ANSWER).group_by(EXPORT).agg(pl.col("item_id", "session_id", "time").count() > 0)
+    )
+    shared = [name for name in ("item_id", "session_id", "time") if has_values[name].all()]
     content = pl.struct(
         "learner_id",
         *shared,
@@ -38,4 +41,4 @@ def repeated(events: pl.DataFrame) -> pl.Series:
     # An export may have ids on some rows only, and those do not stand for its other rows.
     is_own = _export == _export.filter(_id.is_not_null()).min().over("content", "nth")
     again.append(rows.filter(_id.is_null() & (~is_first | has_twin) & ~is_own.fill_null(False))["row"])
-    return pl.repeat(False, len(events), eager=True).scatter(again, True)
+    return mask(len(events), again)

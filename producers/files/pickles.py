@@ -1,4 +1,4 @@
-"""Opens the Zenodo table, a pickled pandas DataFrame, without running anything from the file.
+"""This module opens the Zenodo table, a pickled pandas DataFrame, without running anything from the file.
 
 Not even pandas and NumPy are called: each class that a DataFrame needs has a stand-in that only keeps
 its arguments, and the columns are then built from those. NumPy's own unpickling trusts a dtype's
@@ -42,34 +42,34 @@ _ALLOWED = {
 _PLAIN_DTYPE = re.compile(r"[biuf][1248]|[Mm]8|O[48]")
 
 
-class _Kept:
+class _StandIn:
     """This is what the file would have called, and with what."""
 
     name: ClassVar[str]
     arguments: tuple[Any, ...] = ()
     state: Any = None
 
-    def __new__(cls, *arguments: Any) -> "_Kept":
-        kept = super().__new__(cls)
-        kept.arguments = arguments
-        return kept
+    def __new__(cls, *arguments: Any) -> "_StandIn":
+        made = super().__new__(cls)
+        made.arguments = arguments
+        return made
 
     def __setstate__(self, state: Any) -> None:
         self.state = state
 
-    def __call__(self, *arguments: Any) -> "_Kept":
+    def __call__(self, *arguments: Any) -> "_StandIn":
         # pandas 1.3 makes its blocks through functools.partial, and a time zone comes from getattr.
         return type(self)(*arguments)
 
 
 class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> type[_Kept]:
+    def find_class(self, module: str, name: str) -> type[_StandIn]:
         if name not in _ALLOWED.get(module.partition(".")[0], ()):
             raise StopoutError(
                 f"is a pickle that needs {quoted(f'{module}.{name}')}, as no plain DataFrame does. "
                 "Nothing in it was run. If you trust it, save it as Parquet or CSV"
             )
-        return type(name, (_Kept,), {"name": name})
+        return type(name, (_StandIn,), {"name": name})
 
 
 def blocks(file: IO[bytes], options: LogOptions) -> Iterator[Block]:
@@ -91,14 +91,16 @@ def columns_of(file: IO[bytes]) -> list[pl.Series]:
 
 
 def _columns(frame: Any) -> list[pl.Series]:
-    if not isinstance(frame, _Kept) or frame.name != "DataFrame":
+    if not isinstance(frame, _StandIn) or frame.name != "DataFrame":
         raise ValueError("it holds something else")
     manager = frame.state.get("_mgr") or frame.state["_data"]
     if manager.arguments:
-        parts, axes = [block.arguments[:2] for block in manager.arguments[0]], manager.arguments[1]
+        parts = [block.arguments[:2] for block in manager.arguments[0]]
+        axes = manager.arguments[1]
     else:  # before pandas 1.3
         stored = manager.state[3]["0.14.1"]
-        parts, axes = [(block["values"], block["mgr_locs"]) for block in stored["blocks"]], stored["axes"]
+        parts = [(block["values"], block["mgr_locs"]) for block in stored["blocks"]]
+        axes = stored["axes"]
     if "data" not in axes[0].arguments[1]:
         raise ValueError("its columns have no plain names")
     names = _series(axes[0].arguments[1]["data"])[0].cast(pl.String).fill_null("").to_list()
@@ -113,7 +115,7 @@ def _columns(frame: Any) -> list[pl.Series]:
     return [columns[index].alias(name) for index, name in enumerate(names)]
 
 
-def _series(values: _Kept) -> list[pl.Series]:
+def _series(values: _StandIn) -> list[pl.Series]:
     """Return the columns in one of pandas' blocks."""
     if values.name in ("_reconstruct", "_frombuffer"):
         return [
@@ -125,10 +127,8 @@ def _series(values: _Kept) -> list[pl.Series]:
             return [_arrow_texts(state.get("_pa_array") or state["_data"])]
         if "_mask" in state:
             return [_series(state["_data"])[0].set(pl.Series(_array(state["_mask"])), None)]
-        dtype, data = (
-            state["_dtype"],
-            next(state[key] for key in ("_ndarray", "_codes", "_data") if key in state),
-        )
+        dtype = state["_dtype"]
+        data = next(state[key] for key in ("_ndarray", "_codes", "_data") if key in state)
     else:
         dtype, data = sorted(state[:2], key=lambda part: part.name in ("_reconstruct", "_frombuffer"))
     columns = _series(data)
@@ -146,7 +146,7 @@ def _numbers(values: NDArray[Any]) -> pl.Series:
     return pl.Series(np.array(values, values.dtype.newbyteorder("=")), nan_to_null=True)
 
 
-def _arrow_texts(array: _Kept) -> pl.Series:
+def _arrow_texts(array: _StandIn) -> pl.Series:
     kind, count, _, first, buffers = array.arguments[0][:5]
     present, offsets, data = map(_bytes, buffers)
     width = {"string": np.int32, "large_string": np.int64}[kind.arguments[0]]
@@ -157,7 +157,7 @@ def _arrow_texts(array: _Kept) -> pl.Series:
 
 
 def _bytes(buffer: Any) -> bytes:
-    if isinstance(buffer, _Kept):
+    if isinstance(buffer, _StandIn):
         return _bytes(buffer.arguments[0] if buffer.arguments else None)
     return bytes(memoryview(buffer or b""))
 
@@ -171,14 +171,14 @@ def _objects(values: NDArray[Any]) -> pl.Series:
 
 
 def _text(value: Any) -> str | None:
-    if isinstance(value, _Kept) and value.name == "scalar":
+    if isinstance(value, _StandIn) and value.name == "scalar":
         value = np.frombuffer(value.arguments[1], _dtype(value.arguments[0]))[0].item()
-    elif isinstance(value, _Kept) and value.name == "datetime" and len(value.arguments) == 1:
+    elif isinstance(value, _StandIn) and value.name == "datetime" and len(value.arguments) == 1:
         packed = value.arguments[0]
         year, microseconds = int.from_bytes(packed[:2]), int.from_bytes(packed[7:])
         month, day, hour, minute, second = packed[2:7]
         return datetime(year, month & 127, day, hour, minute, second, microseconds).isoformat()
-    elif isinstance(value, _Kept) and value.name in ("_unpickle_timestamp", "Timestamp"):
+    elif isinstance(value, _StandIn) and value.name in ("_unpickle_timestamp", "Timestamp"):
         unit = {7: "s", 8: "ms", 9: "us", 10: "ns"}[(*value.arguments, 10)[3]]
         moment: Any = np.array(value.arguments[0], np.int64).view(f"M8[{unit}]")
         return f"{moment}{'Z' if value.arguments[2] else ''}"
@@ -191,20 +191,20 @@ def _text(value: Any) -> str | None:
     raise TypeError("a cell holds more than a plain value")
 
 
-def _array(kept: _Kept) -> NDArray[Any]:
-    if kept.name == "_frombuffer":
-        data, stored, shape, order = kept.arguments[:4]
+def _array(call: _StandIn) -> NDArray[Any]:
+    if call.name == "_frombuffer":
+        data, stored, shape, order = call.arguments[:4]
     else:
-        _, shape, stored, fortran, data = kept.state
+        _, shape, stored, fortran, data = call.state
         order = "F" if fortran else "C"
     dtype = _dtype(stored)
     flat = np.fromiter(data, object, len(data)) if dtype.hasobject else np.frombuffer(data, dtype)
     return flat.reshape(shape, order=order)
 
 
-def _dtype(kept: _Kept) -> np.dtype[Any]:
-    code, order = kept.arguments[0], kept.state[1]
+def _dtype(call: _StandIn) -> np.dtype[Any]:
+    code, order = call.arguments[0], call.state[1]
     if not _PLAIN_DTYPE.fullmatch(code) or order not in ("<", ">", "|"):
         raise ValueError("a column has a type that no log needs")
-    unit = f"[{kept.state[8][1][0].decode()}]" if code[0] in "Mm" else ""
+    unit = f"[{call.state[8][1][0].decode()}]" if code[0] in "Mm" else ""
     return np.dtype(object if code[0] == "O" else order + code + unit)

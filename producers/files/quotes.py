@@ -1,4 +1,4 @@
-"""Puts the quotes of a CSV file in order, since Polars would join or shorten rows without a word."""
+"""This module mends the quotes of a CSV file, since Polars would join or shorten rows without a word."""
 
 import re
 from typing import TextIO
@@ -13,7 +13,8 @@ _INSIDE = r'(?:[^"]|"")*'
 
 class Quotes:
     def __init__(self, separator: str, width: int = 0) -> None:
-        self._separator, self._width, mark = separator, width, re.escape(separator)
+        self._separator, self._width = separator, width
+        mark = re.escape(separator)
         # Programs that write tabs often escape nothing, so there a quoted tab is suspect too.
         quoted = r'"(?:[^"\t]|"")*"' if separator == "\t" else f'"{_INSIDE}"'
         self._regular = rf'^(?:{quoted}|[^"{mark}]*)(?:{mark}(?:{quoted}|[^"{mark}]*))*\r?$'
@@ -27,7 +28,7 @@ class Quotes:
         found = self._cell.findall(row.rstrip("\r\n") + self._separator)
         return [quoted.replace('""', '"') or bare for quoted, bare in found]
 
-    def is_open(self, row: str) -> bool:
+    def _is_open(self, row: str) -> bool:
         """Tell whether a line ends inside a quoted cell."""
         return bool(self._open.fullmatch(row))
 
@@ -63,7 +64,8 @@ class Quotes:
 
         if not (text := lines[index]) or '"' not in text:
             return
-        is_tabs, is_open = self._separator == "\t", self.is_open(text)
+        is_tabs = self._separator == "\t"
+        is_open = self._is_open(text)
         if is_open:
             # A line break in a cell seldom leaves whole rows on both sides. In narrow files it takes three.
             is_unescaped = all(map(is_row, range(index, index + (2 if self._width > 5 else 3))))
@@ -89,7 +91,8 @@ class Quotes:
                     )
                 lines[index + len(parts)] = None
                 parts.append(more)
-                size, is_open = size + len(more) + 1, self.is_open('"' + more)
+                size += len(more) + 1
+                is_open = self._is_open('"' + more)
             cells = self.cells("\n".join(parts))
         lines[index] = self._separator.join(
             '"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells

@@ -1,4 +1,4 @@
-"""Reads the valid rows of each file of a log, in that file's order."""
+"""This module reads the valid rows of each file of a log, in that file's order."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -40,7 +40,7 @@ class File:
 
 @dataclass
 class FileReader:
-    """Holds what the files of one log share."""
+    """The files of one log share a reader, so that they agree on kinds and codes."""
 
     kinds: dict[str, Kind | None]  # of the own fields
     with_leak: bool = False
@@ -88,7 +88,7 @@ class FileReader:
     def _read(self, source: Source, options: LogOptions, report: Report) -> File:
         try:
             file = self._read_once(source, options, report)
-            if corrected := file.reader.habits.corrected(file.separator):
+            if corrected := file.reader.conventions.corrected(file.separator):
                 del file  # so that the two readings are not in memory together
                 return self._read_once(source, corrected, report)
         except StopoutError as error:
@@ -110,7 +110,7 @@ class FileReader:
             file.separator = block.separator
             block = reader.wanted(block)
             if is_zenodo:
-                block = zenodo.with_fields(block, reader.habits, with_leak=self.with_leak)
+                block = zenodo.with_fields(block, reader.conventions, with_leak=self.with_leak)
             frames.append(self._coded(reader.events(block)[1]))
             advice.count_kinds(block, reader.columns.ignored, file.kind_counts)
             file.has_statements |= block.are_statements
@@ -163,8 +163,7 @@ def _check(reader: RowReader, first: Block, *, at_end: bool) -> None:
     try:
         reader.columns.check(at_end=at_end)
     except MissingColumn:
-        path = advice.record_path(first.columns, is_whole_file=len(first) == 1 and not reader.options.record)
+        path = advice.record_path(first.columns, reader.options.record, is_only_row=len(first) == 1)
         if path and "learner_id" not in reader.columns.read:
-            path = ".".join(filter(None, (reader.options.record, path)))
             raise MissingColumn(advice.IN_ENVELOPE.format(path)) from None
         raise

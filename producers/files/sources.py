@@ -1,4 +1,4 @@
-"""Finds the files that a user means by a list of paths."""
+"""This module finds the files that a user means by a list of paths."""
 
 import io
 import os

@@ -1,4 +1,4 @@
-"""Measures a workbook before it is read.
+"""This module measures a workbook before it is read.
 
 The library reserves memory for the whole rectangle up to a sheet's farthest cell, and aborts the process
 if it cannot. One stray cell is enough for that.

@@ -1,4 +1,4 @@
-"""Writes a table as CSV, Parquet or JSON Lines, one frame at a time."""
+"""This module writes a table as CSV, Parquet or JSON Lines, one frame at a time."""
 
 import gzip
 import io

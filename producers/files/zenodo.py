@@ -1,4 +1,4 @@
-"""Reads the table of Zenodo record 10.5281/zenodo.7746395, as known from its authors' description."""
+"""This module reads the table of Zenodo record 10.5281/zenodo.7746395, as its authors describe it."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -11,7 +11,7 @@ from models.schema.table import SCHEMA
 from producers.mapping import values
 from producers.mapping.block import Block, quoted
 from producers.mapping.columns import mentions, names_learner
-from producers.mapping.habits import Habits
+from producers.mapping.conventions import Conventions
 from producers.mapping.options import LogOptions
 from producers.mapping.paths import plain
 
@@ -77,7 +77,7 @@ def recognises(names: Iterable[str], options: LogOptions) -> bool:
     return len(found) > 1 and bool(found & {"uebungsid", "erfolg"}) and not names_learner(found, options)
 
 
-def with_fields(block: Block, habits: Habits, *, with_leak: bool) -> Block:
+def with_fields(block: Block, conventions: Conventions, *, with_leak: bool) -> Block:
     """Return the block with its cells by field. For now `completed` holds `y`, on every row of a session."""
     table = {plain(column.name): column for column in block.columns}
     if not {"y", "uebungsid"} <= table.keys():
@@ -96,12 +96,14 @@ def with_fields(block: Block, habits: Habits, *, with_leak: bool) -> Block:
     for name, labels in _ONE_HOT.items():
         hot = {label: table[plain(column)] for column, label in labels.items() if plain(column) in table}
         if hot:
-            chosen = [pl.when(_is_set(column, habits)).then(pl.lit(label)) for label, column in hot.items()]
+            chosen = [
+                pl.when(_is_set(column, conventions)).then(pl.lit(label)) for label, column in hot.items()
+            ]
             cells[name] = (
                 pl.select(pl.coalesce(chosen)).to_series().alias(next(iter(labels)).split("__")[0] + "__*")
             )
 
-    options = habits.options
+    options = conventions.options
     if any(plain(LEAK) in mentions(text) for text in (*options.extra, *options.expressions)):
         raise StopoutError(
             f"is the Zenodo table, whose {LEAK} tells how a session will end and is never read"
@@ -155,9 +157,9 @@ def sessions(rows: pl.DataFrame) -> pl.DataFrame:
     return pl.concat([rows, ends], how="diagonal").sort(_ROW, maintain_order=True).drop(_ROW)
 
 
-def _is_set(column: pl.Series, habits: Habits) -> pl.Series:
+def _is_set(column: pl.Series, conventions: Conventions) -> pl.Series:
     column = values.readable(column)
-    parsed = values.flags(column, habits, is_grade=False, from_csv=False)
+    parsed = values.flags(column, conventions, is_grade=False, from_csv=False)
     if parsed.causes is not None:
         value = column.filter(parsed.causes.is_not_null())[0]
         raise StopoutError(f"has {quoted(value)} in the column {column.name}, which must hold 0 or 1")

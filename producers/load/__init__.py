@@ -1,1 +1,1 @@
-"""The load test: traffic made from a log, sent on schedule, and timed until its scores are read."""
+"""The load test makes traffic from a log, sends it on schedule, and times it until its scores are read."""

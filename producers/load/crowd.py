@@ -1,4 +1,4 @@
-"""Multiplies a small log into many learners, who take turns."""
+"""This module multiplies a small log into many learners, who take turns."""
 
 import secrets
 
@@ -24,7 +24,8 @@ class Crowd:
         self._log = anonymous(log).sort("learner_id", maintain_order=True)
         self._lengths = self._log["learner_id"].rle().struct.field("len").to_numpy().astype(np.int64)
         self._starts = self._lengths.cumsum() - self._lengths
-        self._seats, self.made, self.own_fields = seats, 0, own_fields
+        self._seats, self.own_fields = seats, own_fields
+        self.made = 0
         self.prefix = f"{INVENTED}{secrets.randbelow(10**8)}-"
 
     def next(self, count: int) -> pl.DataFrame:
@@ -32,15 +33,15 @@ class Crowd:
         self.made += count
         turn, seat = np.divmod(numbers, self._seats)
         role = seat % len(self._lengths)
-        life, step = np.divmod(turn, self._lengths[role])
+        repetition, step = np.divmod(turn, self._lengths[role])
         rows = self._starts[role] + step
         events: pl.DataFrame = self._log[rows]
+        # The prime scatters the events within their turn, so that pauses differ.
+        times = _START_MS + turn * _TURN_MS + rows * 7919 % _TURN_MS
         return events.with_columns(
-            learner_id=self.prefix + pl.Series(life * self._seats + seat).cast(pl.String),
+            learner_id=self.prefix + pl.Series(repetition * self._seats + seat).cast(pl.String),
             event_id=self.prefix + pl.Series(numbers).cast(pl.String),
-            time=pl.Series(_START_MS + turn * _TURN_MS + rows * 7919 % _TURN_MS).cast(
-                pl.Datetime("ms", "UTC")
-            ),
+            time=pl.Series(times).cast(pl.Datetime("ms", "UTC")),
         )
 
 

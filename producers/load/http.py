@@ -1,4 +1,4 @@
-"""A load test's routes through a gateway: batches with their scores on the stream, or requests that wait."""
+"""Through a gateway, a load test sends batches whose scores come on the stream, or requests that wait."""
 
 import asyncio
 import re

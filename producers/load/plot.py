@@ -1,4 +1,4 @@
-"""Latency against rate, as a picture."""
+"""This module draws latency against rate."""
 
 from collections.abc import Sequence
 from pathlib import Path

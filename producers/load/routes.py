@@ -1,4 +1,4 @@
-"""The ways by which a load test's events go in and their scores come back. This one is straight by Kafka."""
+"""By a route, a load test's events go in and their scores come back. The one here goes straight by Kafka."""
 
 import time
 from collections.abc import AsyncIterator

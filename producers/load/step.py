@@ -1,4 +1,4 @@
-"""One step of a load test: a fixed rate for a fixed time."""
+"""One step of a load test holds a fixed rate for a fixed time."""
 
 import asyncio
 import gc
@@ -107,16 +107,19 @@ class Driver:
         """Return when each event's score was first read, how often, and which events raised an alert."""
         first_read, reads = np.full(len(expected), np.inf), np.zeros(len(expected), np.int64)
         alerted: list[int] = []
-        prefix, decode, wanted = self._crowd.prefix, msgspec.json.Decoder(_Tag).decode, int(expected.sum())
+        prefix = self._crowd.prefix
+        decode = msgspec.json.Decoder(_Tag).decode
+        wanted = int(expected.sum())
         # Parsing waits until the last score can have come, so that it delays the reading of none.
         heard_at, seen = time.monotonic(), 0
         while seen < wanted and time.monotonic() - heard_at < _SILENCE_S:
             await asyncio.sleep(0.1)
-            if seen < (seen := sum(len(scores) for _, scores in arrivals)):
-                heard_at = time.monotonic()
+            if (arrived := sum(len(scores) for _, scores in arrivals)) > seen:
+                heard_at, seen = time.monotonic(), arrived
         # A running app has other traffic too, so that count does not show that all of ours is in.
         while True:
-            taken, arrivals[:] = arrivals[:], []
+            taken = arrivals.copy()
+            arrivals.clear()
             for at, scores in taken:
                 ours = [tag for tag in map(decode, scores) if (tag.event_id or "").startswith(prefix)]
                 numbered = [(int(str(tag.event_id)[len(prefix) :]) - first, tag.alert) for tag in ours]

@@ -1,4 +1,4 @@
-"""Finds the flag that would settle a problem. Where none is sure to help, it suggests none."""
+"""This module finds the flag that would settle a problem. Where none is sure to help, it suggests none."""
 
 import re
 import shlex
@@ -52,14 +52,19 @@ def for_cell(field: str, value: str | None, cause: str, source: str, block: Bloc
     return f"{skip}. Otherwise name the value that means right, as in {right}"
 
 
-def record_path(columns: Iterable[pl.Series], *, is_whole_file: bool = False) -> str | None:
-    """Look inside the first rows for records or statements that `--record` could reach."""
+def record_path(
+    columns: Iterable[pl.Series], within: str | None = None, *, is_only_row: bool = False
+) -> str | None:
+    """Look inside the first rows for records or statements that `--record` could reach.
+
+    `within` is the `--record` that led to these columns.
+    """
     for column in columns:
         if column.dtype.is_nested() or column.dtype == pl.String:
             for text in as_json(column.head(20)).drop_nulls():
                 if path := next(_records(text, [column.name]), None):
-                    return ".".join(path)
-                if is_whole_file and re.match(r"\[\s*\{", text):
+                    return ".".join([within, *path] if within else path)
+                if is_only_row and not within and re.match(r"\[\s*\{", text):
                     return column.name
     return None
 

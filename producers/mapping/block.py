@@ -1,4 +1,4 @@
-"""A stretch of rows as its reader found it, before any value is interpreted."""
+"""A block is a stretch of rows as its reader found it, before any value is interpreted."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ NESTED = "\ufdd0"
 
 
 class Invalid(NamedTuple):
-    """A row that is no event. Only `value` and `advice` quote it, so the rest may go to a log or a topic."""
+    """This row is no event. Only `value` and `advice` quote it, so the rest may go to a log or a topic."""
 
     line: int
     field: str | None  # None where the row as a whole is at fault
@@ -107,7 +107,7 @@ def without_filler(block: Block) -> Block:
         if (rows := rows.filter(pl.col("empty") | pl.col("header"))).is_empty():
             return block
     empty = int(rows["empty"].sum())
-    kept = pl.repeat(True, len(block), eager=True).scatter(rows["row"], False).arg_true()
+    kept = (~mask(len(block), rows["row"])).arg_true()
     return replace(
         block.take(kept), skipped=block.skipped + Counter({EMPTY: empty, HEADER: len(rows) - empty})
     )
@@ -128,6 +128,12 @@ def numbered(first: int, count: int) -> pl.DataFrame:
 
 def nothing(like: pl.Series | Block, dtype: pl.DataType | type[pl.DataType]) -> pl.Series:
     return pl.repeat(None, len(like), dtype=dtype, eager=True)
+
+
+def mask(length: int, rows: pl.Series | Sequence[int] = ()) -> pl.Series:
+    """Return flags that are true at these rows only."""
+    flags = pl.repeat(False, length, eager=True)
+    return flags.scatter(rows, True) if len(rows) else flags
 
 
 def quoted(value: object) -> str:

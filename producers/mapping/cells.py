@@ -1,4 +1,4 @@
-"""Text in a CSV cell: how we write it so that it stays text, and how we read it back.
+"""This module writes text into a CSV cell so that it stays text, and reads it back.
 
 An apostrophe goes before text that a spreadsheet would run, or that our own reader would tidy.
 """
@@ -26,7 +26,7 @@ def protect(cells: pl.Series) -> pl.Series:
 
 
 def recover(cells: pl.Series, *, is_id: bool) -> pl.Series:
-    """The text that a cell stands for."""
+    """Return the text that each cell stands for."""
     if not cells.str.contains(rf"^\s|\s$|'|\.0$|^(?:{_ANY_MISSING})$").any():
         return cells
     cell = pl.first()

@@ -1,4 +1,4 @@
-"""Decides which cells of a block hold which field."""
+"""This module decides which cells of a block hold which field."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -19,6 +19,7 @@ from producers.mapping.sql import Expression, expression
 CONTEXT = "context"
 UNFIT = "has values that do not fit {}, such as text where it needs a number"
 _NAME = re.compile(r"[^\W\d][\w ]*")
+_SQL_SIGN = re.compile(r"['<=>;]|\w\(")
 _WORD = re.compile(r'"([^"]+)"|([^\W\d]\w*)')
 
 
@@ -34,7 +35,7 @@ class Cells(NamedTuple):
 
 
 class Columns:
-    """Looks up cells, and remembers what it read, what it ignored and what it never found."""
+    """This looks up cells, and remembers what it read, what it ignored and what it never found."""
 
     def __init__(self, options: LogOptions) -> None:
         self.options = options
@@ -118,7 +119,8 @@ class Columns:
         if len(found) == 1:
             return Cells(found[0])
         twice = pl.select(pl.sum_horizontal(column.is_not_null() for column in found) > 1).to_series()
-        names, choose = listed([column.name for column in found]), f"Choose one with --map {field}=COLUMN"
+        names = listed([column.name for column in found])
+        choose = f"Choose one with --map {field}=COLUMN"
         if twice.any() and block.texts is None:
             raise StopoutError(f"has several columns for `{field}` ({names}). {choose}")
         cause = f"stands under several keys ({names}). {choose}"
@@ -126,16 +128,19 @@ class Columns:
 
     def check(self, *, at_end: bool) -> None:
         """Give one message for a column that is not there, rather than one for each row."""
-        names, fields = list(self._names), {text: name for name, text in self.options.columns.items()}
+        names = list(self._names)
+        fields = {text: name for name, text in self.options.columns.items()}
         for (text, path), found in self._found.items():
             if not found and text not in self.read.values() and _NAME.fullmatch(text) and text in fields:
                 raise lacks(fields[text], names, self.options)
             if not found and (at_end or "." not in path):
                 flag = f"--map {fields[text]}" if text in fields else "--where"
                 raise MissingColumn(f"has no column {quoted(path)}{_only(names)}. {flag} {_trouble(text)}")
-        needed = ["learner_id"] if self.read or names else []
-        needed += [] if not needed or "type" in self.read else ["correct"]
-        needed += [] if not needed or self.read.keys() & {"type", "session_id"} else ["time"]
+        if not self.read and not names:
+            return
+        needed = ["learner_id"]
+        if "type" not in self.read:
+            needed += ["correct"] if "session_id" in self.read else ["correct", "time"]
         for name in needed:
             if name not in self.read:
                 raise lacks(name, names, self.options)
@@ -182,8 +187,8 @@ def lacks(field: str, names: Sequence[str], options: LogOptions) -> MissingColum
 def check_sql(options: LogOptions, *, is_live: bool) -> None:
     """Refuse broken SQL at the start. A file can show later whether a text is only a column's odd name."""
     flags = {"--where": options.where} if options.where else {}
-    for name, text in options.columns.items() if is_live else ():
-        flags |= {f"--map {name}": text} if re.search(r"['<=>;]|\w\(", text) else {}
+    if is_live:
+        flags |= {f"--map {name}": text for name, text in options.columns.items() if _SQL_SIGN.search(text)}
     for flag, text in flags.items():
         try:
             expression(text)

@@ -1,4 +1,4 @@
-"""Runs the user's SQL in a DuckDB that sees nothing but the columns that it is handed."""
+"""This module runs the user's SQL in a DuckDB that sees nothing but the columns that it is handed."""
 
 from collections.abc import Sequence
 from functools import cache

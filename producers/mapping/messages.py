@@ -1,4 +1,4 @@
-"""Turns live messages into events, with the mapping that reads files. The bridge and the gateway use it."""
+"""The bridge and the gateway turn live messages into events here, with the mapping that reads files."""
 
 import re
 from collections import Counter
@@ -14,7 +14,7 @@ import polars as pl
 from models.errors import StopoutError
 from models.schema.decode import decode
 from models.schema.table import SCHEMA, TIME_FORMAT, context_columns
-from producers.mapping import advice, context, records
+from producers.mapping import advice, records
 from producers.mapping.block import Block, at_lines
 from producers.mapping.columns import CONTEXT, check_sql, context_key
 from producers.mapping.options import LogOptions
@@ -82,7 +82,8 @@ class Translator:
 
     def _take_plain(self, messages: Sequence[Message], done: Translated) -> list[int]:
         """Accept the messages that a worker would take as they are, which is far quicker. Return the rest."""
-        found, left = list[Accepted](), set[int]()
+        found: list[Accepted] = []
+        left: set[int] = set()
         for number, message in enumerate(messages):
             try:
                 value = orjson.loads(message.value)
@@ -131,20 +132,22 @@ class Translator:
         def origin(number: int) -> Origin:
             return Origin(*messages[number][1:])
 
-        options, done, wrapped = self._options, Translated(), None
-        reader = RowReader(options, dict(options.features), self._standards, origin)
-        reader.date_on_arrival = self._date_on_arrival
+        options = self._options
+        reader = RowReader(
+            options, dict(options.features), self._standards, origin, date_on_arrival=self._date_on_arrival
+        )
+        done = Translated()
+        envelope: str | None = None
         places = at_lines(pl.Series(list(texts), dtype=pl.Int64))
         for block in records.blocks(pl.Series(list(texts.values()), dtype=pl.String), places, options):
             valid, frame = reader.events(reader.wanted(block))
             done.events += self._accepted(valid, frame)
             if len(block) and not len(frame):
-                wrapped = wrapped or advice.record_path(block.columns)
+                envelope = envelope or advice.record_path(block.columns, options.record)
         for each in reader.findings.first_invalid:
             cause = each.cause
-            if wrapped and each.field == "learner_id" and each.value is None:
-                path = ".".join(filter(None, (options.record, wrapped)))
-                cause += f". If the record lies in an envelope, add --record {path}"
+            if envelope and each.field == "learner_id" and each.value is None:
+                cause += f". If the record lies in an envelope, add --record {envelope}"
             done.problems.append(Problem(each.line, each.item, each.field, cause))
         done.skipped = +reader.findings.skipped
         return done
@@ -156,15 +159,13 @@ class Translator:
         if "time" in frame:
             frame = frame.with_columns(pl.col("time").dt.to_string(TIME_FORMAT))
         untyped = [name for name, kind in self._options.features.items() if not kind and name in frame]
-        labels = context_columns(frame.columns)
+        context_keys = {name: context_key(name) for name in context_columns(frame.columns)}
         found = []
         # Polars writes a number of single precision with no more digits than it has.
         lines = frame.write_ndjson().split("\n")
         for row, (message, index) in enumerate(block.places.rows()):
             event = {name: value for name, value in orjson.loads(lines[row]).items() if value is not None}
-            if named := {
-                name.removeprefix(context.PREFIX): event.pop(name) for name in labels if name in event
-            }:
+            if named := {key: event.pop(name) for name, key in context_keys.items() if name in event}:
                 event[CONTEXT] = named
             for name in untyped:
                 if _SCALAR.fullmatch(event.get(name, "")):

@@ -1,4 +1,4 @@
-"""Cuts JSON objects into columns of text. Every JSON value that a mapping reads comes through here."""
+"""This module cuts JSON objects into columns of text. Every JSON value that is mapped passes here."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ import polars as pl
 from msgspec.structs import astuple
 
 from models.errors import StopoutError
-from producers.mapping.block import NESTED
+from producers.mapping.block import NESTED, mask
 
 # Keys may be countless, as when each record brings its own, and each would cost a whole column.
 MOST_KEYS = 200
@@ -34,7 +34,9 @@ def cut(texts: pl.Series, is_wanted: Callable[[str], bool] = lambda key: False) 
     A number keeps its digits, however many. An object or an array is its JSON behind the mark NESTED.
     """
     keys: dict[str, None] = {}
-    rows, broken, each = list[bytes](), [], texts.fill_null("{}").to_list()
+    rows: list[bytes] = []
+    broken: list[int] = []
+    each = texts.fill_null("{}").to_list()
     waiting = iter(each)
     while len(rows) < len(each):
         try:
@@ -51,10 +53,7 @@ def cut(texts: pl.Series, is_wanted: Callable[[str], bool] = lambda key: False) 
             if len(keys) > 2 * MOST_KEYS:
                 raise StopoutError(f"has over {2 * MOST_KEYS} different keys") from None
             rows.append(_CELL.join(found.get(key, b"") for key in keys))
-    is_broken = pl.repeat(False, len(texts), eager=True)
-    return Cut(
-        _columns(rows, list(keys)) if keys else [], is_broken.scatter(broken, True) if broken else is_broken
-    )
+    return Cut(_columns(rows, list(keys)) if keys else [], mask(len(texts), broken))
 
 
 def items(text: str) -> list[str] | None:

@@ -1,4 +1,4 @@
-"""What a user can tell the reader about a log or a topic."""
+"""The options are what a user can tell the reader about a log or a topic."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -28,5 +28,5 @@ class LogOptions:
 
     @property
     def expressions(self) -> list[str]:
-        """Everything that the user wrote to name cells."""
+        """This is everything that the user wrote to name cells."""
         return [text for text in (*self.columns.values(), self.where) if text]

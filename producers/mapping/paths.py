@@ -1,4 +1,4 @@
-"""Finds a column by its name, and reaches into the objects and arrays that its cells hold."""
+"""This module finds a column by its name, and reaches into the objects and arrays that its cells hold."""
 
 import re
 import unicodedata

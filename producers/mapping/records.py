@@ -1,4 +1,4 @@
-"""Finds the records in JSON texts, through any arrays and envelopes, and makes blocks of them."""
+"""This module finds the records in JSON texts, through any arrays and envelopes, and makes blocks of them."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -8,7 +8,7 @@ import polars as pl
 
 from models.schema.fields import EVENT_FIELDS
 from producers.mapping import objects
-from producers.mapping.block import MAX_CELLS, NESTED, Block, nothing, quoted
+from producers.mapping.block import MAX_CELLS, NESTED, Block, mask, nothing, quoted
 from producers.mapping.columns import CONTEXT, MissingColumn, context_key, mentions
 from producers.mapping.database import QueryError
 from producers.mapping.options import LogOptions
@@ -23,7 +23,7 @@ _LIST_KEYS = ("statements", "data")  # of a store's page and of a Caliper envelo
 
 def blocks(texts: pl.Series, places: pl.DataFrame, options: LogOptions) -> Iterator[Block]:
     """Yield the records in JSON texts. A text is one record, or an array of them."""
-    yield from _descend(Block([], places, texts=texts), _record_path(options), options)
+    return _descend(Block([], places, texts=texts), _record_path(options), options)
 
 
 def within(table: Block, options: LogOptions) -> Iterator[Block]:
@@ -73,7 +73,7 @@ def _objects(block: Block, options: LogOptions) -> Iterator[Block]:
         part = block
         if len(block) > _ROWS:
             part = block.take(pl.int_range(start, min(start + _ROWS, len(block)), eager=True))
-            part = _bare(part) if start else part
+            part = _without_findings(part) if start else part
         columns, broken = objects.cut(_texts(part), is_wanted)
         yield replace(part, columns=columns).refusing(broken, "is not a valid JSON object")
 
@@ -88,10 +88,13 @@ def _wanted_keys(options: LogOptions) -> Callable[[str], bool]:
 
 
 def _spread(block: Block) -> Block:
+    """Give each item of an array a row of its own."""
     is_array = _texts(block).str.contains(r"^\s*\[")
     if not is_array.any():
         return block
-    rows, texts, in_array = list[int](), list[str](), list[bool]()
+    rows: list[int] = []
+    texts: list[str] = []
+    in_array: list[bool] = []
     for row, (text, may_be) in enumerate(zip(_texts(block), is_array, strict=True)):
         items = objects.items(text) if may_be else None
         found = [text] if items is None else items
@@ -111,9 +114,8 @@ def _listed_statements(block: Block, options: LogOptions) -> pl.Series | None:
         if column.name in _LIST_KEYS:
             # A record of a platform's own may have a list called `data` too, but not one of statements.
             content = "" if column.name == "statements" else r'(?s:.*"(?:actor|@context)"|\s*\]$)'
-            is_list = column.str.contains(rf"^{NESTED}\[{content}").fill_null(False) & ~_is_plain(
-                block, options
-            )
+            is_list = column.str.contains(rf"^{NESTED}\[{content}").fill_null(False)
+            is_list &= ~_is_platform_record(block, options)
             if is_list.any():
                 texts = as_json(column).zip_with(is_list, _texts(block) if texts is None else texts)
     return texts
@@ -125,18 +127,18 @@ def _by_kind(block: Block, options: LogOptions) -> Iterator[Block]:
     if is_marked.any():
         # Caliper may describe an entity beside its events, so one statement speaks for its whole message.
         lines = block.places["line"]
-        is_marked = lines.is_in(lines.filter(is_marked).implode()) & ~_is_plain(block, options)
+        is_marked = lines.is_in(lines.filter(is_marked).implode()) & ~_is_platform_record(block, options)
     if not is_marked.any():
         yield block
         return
     if not is_marked.all():
         others = block.take((~is_marked).arg_true())
         yield replace(others, columns=[column for column in others.columns if column.count()])
-        block = _bare(block.take(is_marked.arg_true()))
+        block = _without_findings(block.take(is_marked.arg_true()))
     yield replace(block, are_statements=True)
 
 
-def _is_plain(block: Block, options: LogOptions) -> pl.Series:
+def _is_platform_record(block: Block, options: LogOptions) -> pl.Series:
     """A record may have a key such as `actor` and yet be a platform's own, as the user's mapping shows."""
     if not options.columns.get("learner_id"):
         return _has(block, named(block.columns, "learner_id"))
@@ -144,13 +146,13 @@ def _is_plain(block: Block, options: LogOptions) -> pl.Series:
 
 
 def _has(block: Block, columns: list[pl.Series]) -> pl.Series:
-    found = pl.repeat(False, len(block), eager=True)
+    found = mask(len(block))
     for column in columns:
         found |= column.is_not_null()
     return found
 
 
-def _bare(block: Block) -> Block:
+def _without_findings(block: Block) -> Block:
     """What was left out of a block is reported with its first part only."""
     return replace(block, invalid=[], skipped=Counter())
 

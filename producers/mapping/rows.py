@@ -1,4 +1,4 @@
-"""Turns blocks of cells into events, and explains each row that is none."""
+"""This module turns blocks of cells into events, and explains each row that is none."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -12,15 +12,16 @@ from models.schema.events import MAX_CONTEXT_BYTES, MAX_CONTEXT_KEYS
 from models.schema.fields import REQUIRED, Field, Kind
 from models.schema.table import SCHEMA, lacks, schema_of
 from producers.mapping import advice, context, statements, values
-from producers.mapping.block import NESTED, Block, Invalid, nothing, quoted
+from producers.mapping.block import NESTED, Block, Invalid, mask, nothing, quoted
 from producers.mapping.columns import UNFIT, Cells, Columns
-from producers.mapping.habits import Habits
+from producers.mapping.conventions import Conventions
 from producers.mapping.options import LogOptions
 from producers.mapping.paths import unwrapped
 from producers.mapping.times import times
 from producers.standards import Origin, Standards, learner_hash
 
 LEFT_OUT = "left out by --where"
+EXPLAINED_ROWS = 100
 _IDS = ("learner_id", "session_id", "event_id")
 
 
@@ -32,7 +33,7 @@ class Fault(NamedTuple):
 
 @dataclass
 class Findings:
-    """The rows that gave no event."""
+    """These are the rows that gave no event."""
 
     kept: int | None  # how many invalid rows to explain
     skipped: Counter[str] = field(default_factory=Counter)
@@ -46,7 +47,7 @@ class Findings:
 
 
 class RowReader:
-    """Reads the blocks of one file, or of one batch of messages."""
+    """One reader takes the blocks of one file, or of one batch of messages."""
 
     def __init__(
         self,
@@ -54,33 +55,42 @@ class RowReader:
         kinds: dict[str, Kind | None],
         standards: Standards | None,
         origin: Callable[[int], Origin] | None = None,
+        *,
+        date_on_arrival: bool = False,
     ) -> None:
         """`kinds` gains the kind of each own field that a file shows. Only messages have an `origin`."""
-        self.options, self._kinds, self._standards, self._origin = options, kinds, standards, origin
-        self.columns, self.habits = Columns(options), Habits(options, may_guess=origin is None)
-        self.findings = Findings(None if origin else 100)
-        self.date_on_arrival = False
+        self.options = options
+        self.columns = Columns(options)
+        self.conventions = Conventions(options, may_guess=origin is None)
+        self.findings = Findings(kept=None if origin else EXPLAINED_ROWS)
+        self._kinds = kinds
+        self._standards = standards
+        self._origin = origin
+        self._date_on_arrival = date_on_arrival
 
     def wanted(self, block: Block) -> Block:
         """Return the rows for which `--where` holds."""
         if not self.options.where:
             return block
         found = self.columns.evaluate(self.options.where, block)
-        text = nothing(block, pl.String) if found is None else found.values.cast(pl.String)
-        holds = text.str.to_lowercase().is_in(["true", "1"]).fill_null(False)
-        failed = ~text.str.to_lowercase().is_in(["true", "1", "false", "0"]).fill_null(True)
-        if found and found.failed is not None:
+        if found is None:
+            return block.without(~mask(len(block)), LEFT_OUT)
+        text = found.values.cast(pl.String).str.to_lowercase()
+        holds = text.is_in(["true", "1"]).fill_null(False)
+        failed = ~text.is_in(["true", "1", "false", "0"]).fill_null(True)
+        if found.failed is not None:
             failed |= found.failed
         return block.refusing(failed, UNFIT.format("--where")).without(~holds.filter(~failed), LEFT_OUT)
 
     def events(self, block: Block) -> tuple[Block, pl.DataFrame]:
         """Return the valid rows, and their events with a column for every field."""
-        cells = self._cells(block := self._translated(block))
+        block = self._translated(block)
+        cells = self._cells(block)
         not_objects = context.spread(cells, block)
         parsed = {name: self._parse(name, each, block) for name, each in cells.items()}
         absent = {name: nothing(block, dtype) for name, dtype in SCHEMA.items() if name not in parsed}
         frame = pl.DataFrame({name: each.values for name, each in parsed.items()} | absent)
-        if self.date_on_arrival and self._origin:
+        if self._date_on_arrival and self._origin:
             arrived = pl.Series([self._origin(line).time_ms for line in block.places["line"]], dtype=pl.Int64)
             frame = frame.with_columns(pl.col("time").fill_null(arrived.cast(SCHEMA["time"])))
 
@@ -91,7 +101,7 @@ class RowReader:
         ]
         for name, broken, cause in _broken_rules(frame, not_objects, block):
             if broken.any():
-                faults.append(Fault(name, pl.select(pl.when(broken).then(pl.lit(cause))).to_series()))
+                faults.append(Fault(name, values.causes_at(broken, cause)))
         self.findings.skipped.update(block.skipped)
         self.findings.add(block.invalid, len(block.invalid))
         if not faults:
@@ -111,7 +121,7 @@ class RowReader:
             return statements.translated(block, self._standards, origin)
         if not self._origin:
             raise StopoutError(statements.NO_KEY)
-        return block.refusing(pl.repeat(True, len(block), eager=True), statements.NO_KEY)
+        return block.refusing(~mask(len(block)), statements.NO_KEY)
 
     def _cells(self, block: Block) -> dict[str, Cells]:
         cells = self.columns.select(block)
@@ -123,8 +133,10 @@ class RowReader:
         return cells
 
     def _parse(self, name: str, found: Cells, block: Block) -> values.Parsed:
-        cells, nested = values.readable(found.values), pl.Series([False])
+        cells = values.readable(found.values)
+        nested = pl.Series([False])
         from_sheet = block.separator is not None and not found.computed
+        from_csv = from_sheet and bool(block.separator)
         # Only a mapping can find objects in a CSV file.
         may_nest = cells.dtype == pl.String and (not from_sheet or name in self.options.columns)
         if may_nest and cells.str.starts_with(NESTED).any():
@@ -135,17 +147,16 @@ class RowReader:
         if cells.null_count() == len(cells) or dtype == pl.Null:
             parsed = values.Parsed(nothing(cells, dtype))
         elif name == "time":
-            parsed = times(cells, self.habits, self.options.timezone or block.zone)
+            parsed = times(cells, self.conventions, self.options.timezone or block.zone)
         elif dtype == pl.Boolean:
-            from_csv = from_sheet and bool(block.separator)
-            parsed = values.flags(cells, self.habits, is_grade=name == "correct", from_csv=from_csv)
+            parsed = values.flags(cells, self.conventions, is_grade=name == "correct", from_csv=from_csv)
         elif dtype == pl.Float32:
-            parsed = values.numbers(cells, self.habits, from_csv=from_sheet and bool(block.separator))
+            parsed = values.numbers(cells, self.conventions, from_csv=from_csv)
         elif isinstance(dtype, pl.Enum):
             parsed = values.choices(cells, dtype)
         else:
             parsed = values.texts(cells, is_id=name in _IDS, from_sheet=from_sheet)
-        self.habits.note_place(name, cells, block)
+        self.conventions.note_place(name, cells, block)
         parsed = parsed.refusing(nested, values.NOT_PLAIN)
         return parsed if found.failed is None else parsed.refusing(found.failed, found.cause)
 

@@ -1,4 +1,4 @@
-"""An SQL expression from `--map` or `--where`, evaluated row by row.
+"""This module evaluates an SQL expression from `--map` or `--where`, row by row.
 
 Cells come as text, and SQL wants types. A column's type cannot be guessed from its other rows, or an event
 would depend on what shares its batch, and a topic would not read like a file. So each cell has the type that
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import orjson
 import polars as pl
 
-from producers.mapping.block import nothing
+from producers.mapping.block import mask, nothing
 from producers.mapping.database import QueryError, query
 from producers.mapping.paths import Path
 
@@ -65,7 +65,8 @@ class Expression:
         if not operands:
             return Result(*(each.new_from_index(0, rows) for each in self._run([], {})))
         cells = pl.DataFrame({f"c{number}": each for number, each in enumerate(operands)})
-        values, failed = nothing(operands[0], pl.String), pl.repeat(True, rows, eager=True)
+        values = nothing(operands[0], pl.String)
+        failed = ~mask(rows)
         types = cells.select(_type(name, dtype, decimal) for name, dtype in cells.schema.items())
         for signature, members in types.with_row_index().group_by(types.columns):
             left = members["index"]
@@ -147,10 +148,11 @@ def _path(node: Any) -> Path | None:
         start, step = _path(node["children"][0]), _literal(node["children"][1])
         return (*start, step) if start and step is not None else None
     # The arrows of JSON make paths too, so that their values get types. They count from 0.
-    sides = [node["lhs"], node["expr"]] if node.get("syntax_type") == "SINGLE_ARROW" else []
-    sides = (
-        [each["expression"] for each in node["arguments"]] if node.get("function_name") == "->>" else sides
-    )
+    sides = []
+    if node.get("function_name") == "->>":
+        sides = [each["expression"] for each in node["arguments"]]
+    elif node.get("syntax_type") == "SINGLE_ARROW":
+        sides = [node["lhs"], node["expr"]]
     if sides and (start := _path(sides[0])):
         step = _literal(sides[1])
         if isinstance(step, int):

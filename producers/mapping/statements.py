@@ -1,6 +1,5 @@
-"""Turns a block of xAPI or Caliper statements into a block with the fields of events."""
+"""This module turns a block of xAPI or Caliper statements into a block with the fields of events."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import groupby
@@ -24,7 +23,9 @@ _FIELDS = pl.Schema({"row": pl.UInt32} | {name: SCHEMA[name] for name in Hashed.
 def translated(block: Block, standards: Standards, origin: Callable[[int], Origin]) -> Block:
     """Return a row for each event. The statements of one line are one message."""
     assert block.texts is not None
-    events, invalid, kinds = [], list(block.invalid), []
+    events = []
+    invalid = list(block.invalid)
+    skipped = block.skipped.copy()
     rows = zip(range(len(block)), *map(list, (*block.places, block.texts)), strict=True)
     for line, members in groupby(rows, key=itemgetter(1)):
         numbers, _, items, texts = zip(*members, strict=True)
@@ -32,9 +33,8 @@ def translated(block: Block, standards: Standards, origin: Callable[[int], Origi
         result = standards.translate(numbered, origin(line))
         events += [(numbers[place], *event) for place, event in result.events]
         invalid += [Invalid(line, None, cause, item=items[place]) for place, cause in result.errors]
-        kinds += result.skipped
+        skipped.update(result.skipped)
     found = pl.DataFrame(events, schema=_FIELDS, orient="row")
-    skipped = block.skipped + Counter(kinds)
     # A statement's keys are not for the user to map one by one, so they do not count as ignored columns.
     block = replace(block, columns=[], outer=[*block.columns, *block.outer], invalid=invalid, skipped=skipped)
     return replace(block.take(found["row"]), fields=found.drop("row").to_dict())

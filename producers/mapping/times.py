@@ -1,4 +1,4 @@
-"""Reads cells as moments: epoch numbers, and dates with a time of day as people spell them."""
+"""This module reads cells as moments: epoch numbers, and dates with a time of day as people spell them."""
 
 import re
 from contextlib import suppress
@@ -10,8 +10,8 @@ from models.schema.events import MAX_EPOCH_MS, MIN_EPOCH_MS
 from models.schema.table import SCHEMA
 from producers.mapping.block import nothing
 from producers.mapping.cells import ROUNDED
-from producers.mapping.habits import Habit, Habits, Unreadable
-from producers.mapping.values import Parsed, one_by_one
+from producers.mapping.conventions import Convention, Conventions, Unreadable
+from producers.mapping.values import Parsed, are_missing, one_by_one
 
 TOO_SMALL = "is too small for an epoch time"
 
@@ -31,19 +31,19 @@ _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|(?<!-)\d\d)\.?")
 _DEFAULTS = datetime(2000, 1, 1), datetime(2004, 3, 3)
 
 
-def times(cells: pl.Series, habits: Habits, zone: str | None) -> Parsed:
+def times(cells: pl.Series, conventions: Conventions, zone: str | None) -> Parsed:
     if isinstance(cells.dtype, pl.Datetime):
         # Polars cannot even shift or print a moment that is far enough out.
         clock = cells.dt.epoch("ms").clip(2 * _YEAR_ONE_MS, 2 * MAX_EPOCH_MS)
         parsed = Parsed(clock) if cells.dtype.time_zone else _in_zone(clock, zone)
     else:
-        parsed = _from_text(cells.cast(pl.String), habits, zone)
+        parsed = _from_text(cells.cast(pl.String), conventions, zone)
     parsed = parsed.refusing(parsed.values > MAX_EPOCH_MS, "is after the year 9000")
     parsed = parsed.refusing(parsed.values < _YEAR_ONE_MS, "is before the year 1")
     return parsed._replace(values=parsed.values.cast(SCHEMA["time"]))
 
 
-def _from_text(text: pl.Series, habits: Habits, zone: str | None) -> Parsed:
+def _from_text(text: pl.Series, conventions: Conventions, zone: str | None) -> Parsed:
     """Each spelling reads the cells that the ones before it left, the quickest first."""
     values, causes = nothing(text, pl.Int64), nothing(text, pl.String)
     left = text.is_not_null().arg_true()
@@ -51,7 +51,7 @@ def _from_text(text: pl.Series, habits: Habits, zone: str | None) -> Parsed:
         if not len(left):
             break
         whole = len(left) == len(text)
-        part = read(text if whole else text.gather(left), habits, zone)
+        part = read(text if whole else text.gather(left), conventions, zone)
         values = part.values if whole else values.scatter(left, part.values)
         done = part.values.is_not_null()
         if part.causes is not None:
@@ -60,7 +60,7 @@ def _from_text(text: pl.Series, habits: Habits, zone: str | None) -> Parsed:
     return Parsed(values, causes if causes.null_count() < len(causes) else None)
 
 
-def _usual(text: pl.Series, habits: Habits, zone: str | None) -> Parsed:
+def _usual(text: pl.Series, conventions: Conventions, zone: str | None) -> Parsed:
     """Read the few fixed layouts that programs write, which Polars reads far faster than the others."""
     layout = re.fullmatch(r"\d{4}-\d\d-\d\d([T ])\d\d:\d\d:\d\d(?:\.(\d{3}|\d{6}))?(Z|\+00:00|)", text[0])
     if not layout:
@@ -73,13 +73,13 @@ def _usual(text: pl.Series, habits: Habits, zone: str | None) -> Parsed:
     return Parsed(moments) if suffix else _in_zone(moments, zone)
 
 
-def _epoch(text: pl.Series, habits: Habits, zone: str | None) -> Parsed:
+def _epoch(text: pl.Series, conventions: Conventions, zone: str | None) -> Parsed:
     text = text.str.strip_chars()
     number = text.cast(pl.Float64, strict=False).fill_nan(None)
     if number.null_count() == len(number):
         return Parsed(nothing(text, pl.Int64))
     number = number.set(text.str.contains(_COMPACT + "$"), None)
-    if habits.options.epoch_seconds:
+    if conventions.options.epoch_seconds:
         number = (number * 1000).round(3)
     elif (number > MAX_EPOCH_MS).any():
         whole = text.cast(pl.Int64, strict=False).fill_null(number.cast(pl.Int64, strict=False))
@@ -88,7 +88,7 @@ def _epoch(text: pl.Series, habits: Habits, zone: str | None) -> Parsed:
             number = (whole // per_ms).cast(pl.Float64).zip_with(is_finer, number)
     parsed = Parsed(number.clip(0, MAX_EPOCH_MS + 1).cast(pl.Int64))
     parsed = parsed.refusing(text.str.contains(f"^{ROUNDED}$"), "was rounded by a spreadsheet")
-    if habits.options.epoch_seconds:
+    if conventions.options.epoch_seconds:
         return parsed.refusing(number < MIN_EPOCH_MS, TOO_SMALL)
     # Times that count from a learner's start pass through the range of epoch seconds too.
     is_early = number < MIN_EPOCH_MS
@@ -97,9 +97,9 @@ def _epoch(text: pl.Series, habits: Habits, zone: str | None) -> Parsed:
     return parsed.refusing(is_early, TOO_SMALL)
 
 
-def _spelled(text: pl.Series, habits: Habits, zone: str | None) -> Parsed:
+def _spelled(text: pl.Series, conventions: Conventions, zone: str | None) -> Parsed:
     parts = text.str.replace(_COMPACT, "$1-$2-$3 $4:$5:$6").str.extract_groups(_MOMENT).struct.unnest()
-    days = one_by_one(parts["date"], lambda cell: _day(cell, habits.dates), nothing(text, pl.Date))
+    days = one_by_one(parts["date"], lambda cell: _day(cell, conventions.dates), nothing(text, pl.Date))
 
     def number(name: str) -> pl.Expr:
         return pl.col(name).cast(pl.Int64).fill_null(0)
@@ -116,16 +116,11 @@ def _spelled(text: pl.Series, habits: Habits, zone: str | None) -> Parsed:
         local=pl.col("utc").is_null() & pl.col("sign").is_null(),
     )
     local = _in_zone(read["clock"].set(~read["local"], None), zone)
-    causes = days.causes if local.causes is None else local.causes
-    if days.causes is not None and causes is not None:
-        causes = causes.fill_null(days.causes)
+    causes = local.causes if days.causes is None else days.causes
+    if days.causes is not None and local.causes is not None:
+        causes = local.causes.fill_null(days.causes)
     parsed = Parsed(local.values.zip_with(read["local"], read["clock"]), causes)
-    blank = one_by_one(text.set(read["clock"].is_not_null(), None), _refuse, nothing(text, pl.Boolean))
-    return parsed if blank.causes is None else parsed.refusing(blank.causes.is_not_null(), _NOT_A_TIME)
-
-
-def _refuse(cell: str) -> None:
-    raise Unreadable
+    return parsed.refusing(~are_missing(text.set(read["clock"].is_not_null(), None)), _NOT_A_TIME)
 
 
 def _in_zone(clock: pl.Series, zone: str | None) -> Parsed:
@@ -141,7 +136,7 @@ def _in_zone(clock: pl.Series, zone: str | None) -> Parsed:
     )
 
 
-def _day(text: str, order: Habit) -> date:
+def _day(text: str, order: Convention) -> date:
     """Read a date. Two defaults show whether dateutil had to make up a part of it."""
     from dateutil.parser import parse
 

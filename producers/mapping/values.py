@@ -1,4 +1,4 @@
-"""Reads cells as the values of a field, and gives the cause for each cell that has none."""
+"""This module reads cells as the values of a field, and gives the cause for each cell that has none."""
 
 import re
 import unicodedata
@@ -12,7 +12,7 @@ from models.schema.events import MAX_NUMBER, MAX_TEXT
 from models.schema.fields import Kind
 from producers.mapping import cells as csv_cells
 from producers.mapping.block import NESTED, quoted
-from producers.mapping.habits import Habits, Unreadable
+from producers.mapping.conventions import Conventions, Unreadable
 from producers.mapping.paths import as_json, plain
 
 NOT_PLAIN = "is an object or an array"
@@ -37,8 +37,12 @@ class Parsed(NamedTuple):
     def refusing(self, wrong: pl.Series, cause: str) -> "Parsed":
         if not wrong.any():
             return self
-        causes = pl.select(pl.when(wrong).then(pl.lit(cause))).to_series()
+        causes = causes_at(wrong, cause)
         return Parsed(self.values, causes if self.causes is None else self.causes.fill_null(causes))
+
+
+def causes_at(wrong: pl.Series, cause: str) -> pl.Series:
+    return pl.select(pl.when(wrong).then(pl.lit(cause))).to_series()
 
 
 def readable(cells: pl.Series) -> pl.Series:
@@ -55,8 +59,9 @@ def readable(cells: pl.Series) -> pl.Series:
     return cells
 
 
-def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in _MISSING
+def are_missing(text: pl.Series) -> pl.Series:
+    """Tell which cells are null, or hold a word for nothing."""
+    return text.str.strip_chars().str.to_lowercase().is_in(list(_MISSING)).fill_null(True)
 
 
 def one_by_one(cells: pl.Series, read: Callable[[str], Any], known: pl.Series) -> Parsed:
@@ -67,7 +72,7 @@ def one_by_one(cells: pl.Series, read: Callable[[str], Any], known: pl.Series) -
     causes: dict[str, str] = {}
     for cell in cells.filter(known.is_null()).drop_nulls().unique(maintain_order=True).to_list():
         try:
-            if not is_missing(cell):
+            if cell.strip().lower() not in _MISSING:
                 values[cell] = read(cell)
         except Unreadable as error:
             causes[cell] = str(error)
@@ -121,16 +126,16 @@ def choices(cells: pl.Series, dtype: pl.Enum) -> Parsed:
     return one_by_one(text, read, text.cast(dtype, strict=False))
 
 
-def flags(cells: pl.Series, habits: Habits, *, is_grade: bool, from_csv: bool) -> Parsed:
+def flags(cells: pl.Series, conventions: Conventions, *, is_grade: bool, from_csv: bool) -> Parsed:
     if cells.dtype == pl.Boolean:
         return Parsed(cells)
-    pass_mark = habits.options.pass_mark if is_grade else None
+    pass_mark = conventions.options.pass_mark if is_grade else None
 
     def read(cell: str) -> bool:
         if (word := _WORDS.get(cell.strip().lower())) is not None:
             return word
         try:
-            number = _number(cell.strip().removesuffix("%") if is_grade else cell, habits, from_csv)
+            number = _number(cell.strip().removesuffix("%") if is_grade else cell, conventions, from_csv)
         except Unreadable:
             raise Unreadable("is neither true nor false") from None
         if pass_mark is not None:
@@ -146,7 +151,7 @@ def flags(cells: pl.Series, habits: Habits, *, is_grade: bool, from_csv: bool) -
     return one_by_one(text, read, text.to_frame().select(pl.when(yes | no).then(yes)).to_series())
 
 
-def numbers(cells: pl.Series, habits: Habits, *, from_csv: bool) -> Parsed:
+def numbers(cells: pl.Series, conventions: Conventions, *, from_csv: bool) -> Parsed:
     if cells.dtype.is_numeric():
         parsed = Parsed(cells.cast(pl.Float64))
     else:
@@ -155,26 +160,26 @@ def numbers(cells: pl.Series, habits: Habits, *, from_csv: bool) -> Parsed:
         if from_csv and (pointed := text.str.contains(".", literal=True) & known.is_not_null()).any():
             two_ways = text.str.contains(_TWO_WAYS)
             if (pointed & ~two_ways).any():
-                habits.decimal.seen.add("point")
-            if two_ways.any() and habits.points.way(text.filter(two_ways)[0]) == "comma":
+                conventions.decimal.seen.add("point")
+            if two_ways.any() and conventions.points.way(text.filter(two_ways)[0]) == "comma":
                 known = known.set(two_ways.fill_null(False), None)
-        parsed = one_by_one(text, lambda cell: _number(cell, habits, from_csv), known)
+        parsed = one_by_one(text, lambda cell: _number(cell, conventions, from_csv), known)
     values = parsed.values.fill_nan(None)
     parsed = parsed.refusing(values.abs() > MAX_NUMBER, f"is beyond ±{MAX_NUMBER:,}")
     return parsed._replace(values=values.cast(pl.Float32))
 
 
-def _number(cell: str, habits: Habits, from_csv: bool) -> float:
+def _number(cell: str, conventions: Conventions, from_csv: bool) -> float:
     text = unicodedata.normalize("NFKC", cell).strip().lower().replace("\N{MINUS SIGN}", "-")
     ways = [way for way, pattern in _NUMBER.items() if pattern.fullmatch(text)]
     if not ways or not re.search("^[^e]*[0-9]", text):
         raise Unreadable("is not a number")
     way = ways[0]
     if len(ways) == 1:
-        habits.decimal.seen.add(way)
+        conventions.decimal.seen.add(way)
     elif "," in text:
-        way = habits.decimal.way(cell)
+        way = conventions.decimal.way(cell)
     elif "." in text and from_csv:
-        way = habits.points.way(cell)
+        way = conventions.points.way(cell)
     mark = "." if way == "point" else ","
     return float(re.sub(rf"[^0-9e+\-{mark}]", "", text).replace(mark, "."))

@@ -1,4 +1,4 @@
-"""Reads xAPI statements and Caliper events as our events. It does no I/O and looks at no clock."""
+"""This package reads xAPI statements and Caliper events as our events. It uses no I/O and no clock."""
 
 from producers.standards.identity import learner_hash
 from producers.standards.messages import Origin, Standards

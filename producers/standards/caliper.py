@@ -1,4 +1,4 @@
-"""Reads one event of Caliper 1.1 or 1.2."""
+"""This module reads one event of Caliper 1.1 or 1.2."""
 
 from collections.abc import Callable, Iterable
 from datetime import datetime

@@ -1,4 +1,4 @@
-"""Holds what a statement of either standard comes down to, before anything is hashed."""
+"""This module holds what a statement of either standard comes down to, before anything is hashed."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Knows what H5P does differently from other senders of xAPI."""
+"""This module knows what H5P does differently from other senders of xAPI."""
 
 import re
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,4 @@
-"""Keyed hashes, which stand in for everything that could name a learner."""
+"""Keyed hashes stand in for everything that could name a learner."""
 
 import hashlib
 import hmac

@@ -1,4 +1,4 @@
-"""Turns one message of either standard, with any number of statements, into events in their order."""
+"""This module turns the statements of one message, of either standard, into events in their order."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -52,7 +52,8 @@ class Standards:
 
     def translate(self, statements: Sequence[tuple[int, Any]], origin: Origin) -> Translation:
         """Read the statements of one message. Each comes with its number in that message, from 0."""
-        errors, skipped, groups, entities = [], [], [], None
+        errors, skipped, groups = [], [], []
+        entities = None
         for place, (number, item) in enumerate(statements):
             try:
                 if _is_xapi(item):
@@ -63,7 +64,7 @@ class Standards:
                     found = caliper.facts(item, entities)
                 else:
                     raise Malformed("it is neither an xAPI statement nor a Caliper event")
-                groups.append(self._settled(found, place, f"{origin.source}\0{number + 1}", origin.time_ms))
+                groups.append(self._filled_in(found, place, f"{origin.source}\0{number + 1}", origin.time_ms))
             except Skipped as kind:
                 skipped.append(str(kind))
             except Malformed as cause:
@@ -71,7 +72,7 @@ class Standards:
         facts = groups[0] if len(groups) == 1 == len(groups[0]) else _in_order(_rightly_named(groups))
         return Translation([(fact.place, self._hashed(fact)) for fact in facts], errors, skipped)
 
-    def _settled(self, facts: list[Fact], place: int, seed: str, time_ms: int | None) -> list[Fact]:
+    def _filled_in(self, facts: list[Fact], place: int, seed: str, time_ms: int | None) -> list[Fact]:
         """Give each fact an id, and a time or a session where that can be done."""
         for index, fact in enumerate(facts):
             # What the statement says goes in too, since another file or a new topic has the same places.

@@ -1,4 +1,4 @@
-"""Recognises an answer that a client sent again under a new id."""
+"""This module recognises an answer that a client sent again under a new id."""
 
 from collections import OrderedDict
 

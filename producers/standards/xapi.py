@@ -1,4 +1,4 @@
-"""Reads one xAPI statement, with the customs of cmi5, Moodle, Open edX and H5P."""
+"""This module reads one xAPI statement, with the customs of cmi5, Moodle, Open edX and H5P."""
 
 import re
 from typing import Annotated, Any, Literal
@@ -152,7 +152,9 @@ def _answer(statement: _Statement, verb: str, content: h5p.Content | None) -> Fa
     # The questions of one interactive video name different parents, but they are one exercise.
     whole = [_Activity(content.whole)] if content and content.is_part else []
     fact = _fact(statement, whole + _containers(statement))
-    fact.correct, fact.item, fact.spare_session = correct, statement.object.id, content and content.whole
+    fact.correct = correct
+    fact.item = statement.object.id
+    fact.spare_session = content and content.whole
     fact.response = f"{result.response or ''}" if statement.timestamp else None
     return fact
 
@@ -166,7 +168,9 @@ def _h5p_content(statement: _Statement) -> h5p.Content | None:
 
 def _is_page(statement: _Statement) -> bool:
     """Tell whether the object is one step within a registration or an attempt, whatever its type says."""
-    subject, context, containers = statement.object, statement.context or _Context(), _containers(statement)
+    subject = statement.object
+    context = statement.context or _Context()
+    containers = _containers(statement)
     if subject.kind in _WHOLES or not subject.id:
         return False
     if re.search(r"(?i)(?<![a-z])(?:page|slide|screen)s?[^a-z]*$", subject.id) and containers:

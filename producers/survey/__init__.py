@@ -1,1 +1,1 @@
-"""What an app already holds. A verb looks first, so that it repeats nothing and undoes no erasure."""
+"""A verb first looks at what an app already holds, so that it repeats nothing and undoes no erasure."""

@@ -1,4 +1,4 @@
-"""One pass over an app's changelog and events topic."""
+"""A survey is one pass over an app's changelog and events topic."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,29 +42,26 @@ async def survey(
 
     `on_records` is shown the events topic, each partition in order. If it decodes them, it returns the batch.
     """
-    partitions, tables, erasures = (
-        await partitions_of(broker, topics.events),
-        await read_tables(broker, topics),
-        Erasures(),
-    )
+    partitions = await partitions_of(broker, topics.events)
+    tables = await read_tables(broker, topics)
+    erasures = Erasures()
     erasures.add_tables(tables)
     homes = Homes(len(partitions), tables if len(tables) == len(partitions) else [])
     # A shadow app must also honour the erasures that only the app whose events it reads remembers.
-    if topics.foreign_input and (owner := topics.events.removesuffix(".events")) not in (
-        topics.events,
-        topics.app,
-    ):
+    owner = topics.events.removesuffix(".events")
+    if topics.foreign_input and owner not in (topics.events, topics.app):
         erasures.add_tables(await read_tables(broker, Topics(owner)))
     async with reader(broker, partitions) as consumer:
-        starts, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
+        starts = await consumer.beginning_offsets(partitions)
+        ends = await consumer.end_offsets(partitions)
         done, total = 0, sum(ends.values()) - sum(starts.values())
         async for (_, number), records in until(consumer, ends):
-            requests = erasures.add_records(number, records, on_records(number, records))
+            erase_offsets = erasures.add_records(number, records, on_records(number, records))
             # What the workers have read may be from a time when the topic had fewer partitions.
             read = tables[number].offset if number < len(tables) else 0
             if records and records[-1].offset >= read:
-                if requests or records[0].offset < read:
-                    unread = [r for r in records if r.offset >= read and r.offset not in requests]
+                if erase_offsets or records[0].offset < read:
+                    unread = [r for r in records if r.offset >= read and r.offset not in erase_offsets]
                 else:
                     unread = records
                 homes.seen |= dict.fromkeys(filter(None, [record.key for record in unread]), number)

@@ -1,4 +1,4 @@
-"""Who has been erased from an app, and when, as its events topic and its changelog show."""
+"""An app's events topic and its changelog show who has been erased from it, and when."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -48,14 +48,12 @@ class Erasures:
             batch, _ = decode(*keys_and_values(records))
         found = set()
         for index in (batch.columns.kind == ERASE).nonzero()[0].tolist():
-            record, time = records[batch.places[index]], int(batch.columns.time[index])
-            erasure = self._note(
-                batch.keys[index], time if NO_TIME < time < record.timestamp else record.timestamp
-            )
-            erasure.arrival, erasure.offsets[partition] = (
-                max(erasure.arrival, record.timestamp),
-                record.offset,
-            )
+            record = records[batch.places[index]]
+            time = int(batch.columns.time[index])
+            is_credible = NO_TIME < time < record.timestamp
+            erasure = self._note(batch.keys[index], time if is_credible else record.timestamp)
+            erasure.arrival = max(erasure.arrival, record.timestamp)
+            erasure.offsets[partition] = record.offset
             self.named.add(batch.keys[index])
             found.add(record.offset)
         return found

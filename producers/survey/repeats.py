@@ -1,4 +1,4 @@
-"""Finds the events of a log that an app has been sent already, so that none is counted twice.
+"""This module finds the events of a log that an app has been sent already, so that none is counted twice.
 
 It compares the events themselves. So it knows a log in another format or with more rows, and it needs no
 record of earlier replays, which a crash could spoil.
@@ -23,7 +23,7 @@ _CONTENT = pl.struct(
 ).hash()
 _HAS_ID, _HAS_TIME = pl.col("event_id").is_not_null(), pl.col("time").is_not_null()
 # An event with neither an id nor a time is known only by its turn in its session.
-_MARKS = {
+_FINGERPRINT = {
     "learner": pl.col("learner_id").hash(),
     "id": pl.when(_HAS_ID).then(pl.struct(*_SESSION, "event_id").hash()),
     "place": pl.when(_HAS_TIME)
@@ -37,25 +37,25 @@ _MARKS = {
 _TURN = pl.int_range(pl.len(), dtype=pl.UInt32).over("place").alias("turn")
 
 
-def _marks(events: pl.DataFrame) -> pl.DataFrame:
-    return with_fields(events, *_COMPARED).select(**_MARKS)
+def _fingerprints(events: pl.DataFrame) -> pl.DataFrame:
+    return with_fields(events, *_COMPARED).select(**_FINGERPRINT)
 
 
 class Repeats:
     def __init__(self, learners: Iterable[str]) -> None:
         self._learners = {learner.encode() for learner in learners}
-        self._sent = [_marks(SCHEMA.to_frame())]
+        self._sent = [_fingerprints(SCHEMA.to_frame())]
 
     def add_records(self, _partition: int, records: list[Record]) -> None:
         if theirs := [record for record in records if record.key in self._learners]:
-            self._sent.append(_marks(to_frame(decode(*keys_and_values(theirs))[0])))
+            self._sent.append(_fingerprints(to_frame(decode(*keys_and_values(theirs))[0])))
 
     def among(self, batches: Iterable[pl.DataFrame], found: Survey) -> pl.Series | None:
         """Mark the rows that the app has had. Return None if it knows none of these learners."""
         sent, rows = pl.concat(self._sent), self._rows(found)
         if sent.is_empty() and rows.is_empty():
             return None
-        log = pl.concat(map(_marks, batches)).with_columns(_TURN)
+        log = pl.concat(map(_fingerprints, batches)).with_columns(_TURN)
         twins = sent.with_columns(_TURN).select("place", "turn", theirs="content")
         answers = sent.group_by("learner").agg(in_topic=pl.col("is_answer").sum())
         # A row that has counted more answers than the topic holds has had some that Kafka has deleted.
@@ -73,10 +73,10 @@ class Repeats:
         )
         log = log.with_columns(is_repeat=is_repeat.fill_null(False))
         if log.select((pl.col("theirs") != pl.col("content")).any()).item():
-            raise _doubt("has other answers in some of this log's sessions")
+            raise _refusal("has other answers in some of this log's sessions")
         unmatched = time.is_null() & ~pl.col("is_repeat") & pl.col("answers").is_not_null()
         if any(found.starts.values()) and log.select((unmatched & pl.col("in_topic").is_null()).any()).item():
-            raise _doubt("knows some of this log's learners from events that Kafka has deleted")
+            raise _refusal("knows some of this log's learners from events that Kafka has deleted")
         return log["is_repeat"]
 
     def _rows(self, found: Survey) -> pl.DataFrame:
@@ -90,7 +90,7 @@ class Repeats:
         return rows.with_columns(pl.col("learner").hash())
 
 
-def _doubt(cause: str) -> StopoutError:
+def _refusal(cause: str) -> StopoutError:
     return StopoutError(
         f"nothing was sent. The app {cause}, and without times the log cannot show which of its events are "
         "new. Give the events a `time`, or send all of them as one log to a new --app"

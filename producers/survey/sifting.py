@@ -1,4 +1,4 @@
-"""Takes erased learners out of a log before an app is given it."""
+"""This module takes erased learners out of a log before an app is given it."""
 
 from collections.abc import Iterable, Iterator
 
@@ -35,9 +35,8 @@ class Sieve:
             events = with_fields(batch, "type", "time")
             if self._erasures.by_alias:
                 # A row without a time cannot be shown to be later than the erasure.
-                covered = (TIME_MS.fill_null(NO_TIME) <= self.erased_at(events["learner_id"])).fill_null(
-                    False
-                )
+                time = TIME_MS.fill_null(NO_TIME)
+                covered = (time <= self.erased_at(events["learner_id"])).fill_null(False)
                 self.erased += events.select((covered & ~ERASES).sum()).item()
                 events = events.filter(~covered)
             yield events

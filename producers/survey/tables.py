@@ -1,4 +1,4 @@
-"""An app's rows, read from its changelog without disturbing its workers."""
+"""This module reads an app's rows from its changelog, without disturbing its workers."""
 
 from dataclasses import dataclass, field
 
@@ -46,15 +46,18 @@ async def read_tables(broker: Broker, topics: Topics) -> list[Table]:
     async for offer in offers(broker, topics.history, starts):
         table = tables[offer.partition]
         store(table.rows, merged(table.rows, offer.rows))
-        table.history_offset, table.has_history = offer.end, table.has_history or bool(offer.rows)
+        table.history_offset = offer.end
+        table.has_history |= bool(offer.rows)
     return tables
 
 
 async def latest_markers(broker: Broker, topics: Topics) -> dict[int, Marker]:
     """Return the markers that end the changelog's partitions, without reading the rows."""
-    partitions, found = await partitions_of(broker, topics.changelog), {}
+    partitions = await partitions_of(broker, topics.changelog)
+    found = {}
     async with reader(broker, partitions) as consumer:
-        starts, ends = await consumer.beginning_offsets(partitions), await consumer.end_offsets(partitions)
+        starts = await consumer.beginning_offsets(partitions)
+        ends = await consumer.end_offsets(partitions)
         for source in partitions:
             consumer.seek(source, max(starts[source], ends[source] - _TAIL))
         async for (_, number), records in until(consumer, ends):

@@ -1,4 +1,4 @@
-"""The part of a log that a replay should send, each event with its partition."""
+"""This module finds the part of a log that a replay should send, and each event's partition."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -38,10 +38,11 @@ class Unsent:
         homes, done = self._found.homes, 0
         choose = partial(homes.of, partitioner=homes.likeliest())
         for batch in self._sieve.sifted(self._batches()):
-            events = (
-                batch if self._is_repeat is None else batch.filter(~self._is_repeat.slice(done, len(batch)))
-            )
-            done, self.count = done + len(batch), self.count + len(events)
+            events = batch
+            if self._is_repeat is not None:
+                events = batch.filter(~self._is_repeat.slice(done, len(batch)))
+            done += len(batch)
+            self.count += len(events)
             events = events.with_columns(placed(events["learner_id"], choose))
             yield self._spread(events) if events.select(_NAMES_NOBODY.any()).item() else events
 
