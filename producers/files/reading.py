@@ -17,7 +17,7 @@ from producers.files import formats, zenodo
 from producers.files.sources import Source, sources
 from producers.mapping import advice
 from producers.mapping.block import EMPTY, Block, is_pattern, quoted
-from producers.mapping.columns import MissingColumn, check_sql
+from producers.mapping.columns import MissingColumn, check_sql, has_every_field
 from producers.mapping.options import LogOptions
 from producers.mapping.records import NO_RECORD
 from producers.mapping.rows import RowReader
@@ -62,7 +62,7 @@ class FileReader:
             for number, (source, progress) in enumerate(zip(found, _progress(found, report), strict=True)):
                 try:
                     files.append(self._read(source, options, progress))
-                    if files[number].reader.columns.has_every_field:
+                    if has_every_field(files[number].reader.columns.names):
                         mapped_exports.append(number)
                 except MissingColumn as error:
                     misfits.append(error)

@@ -45,8 +45,8 @@ class Columns:
         self._found: dict[tuple[str, str], bool] = {}  # by the user's text and the path in it
 
     @property
-    def has_every_field(self) -> bool:
-        return self._names.keys() >= SCHEMA.keys()
+    def names(self) -> list[str]:
+        return list(self._names)
 
     @property
     def ignored(self) -> list[str]:
@@ -128,7 +128,7 @@ class Columns:
 
     def check(self, *, at_end: bool) -> None:
         """Give one message for a column that is not there, rather than one for each row."""
-        names = list(self._names)
+        names = self.names
         fields = {text: name for name, text in self.options.columns.items()}
         for (text, path), found in self._found.items():
             if not found and text not in self.read.values() and _NAME.fullmatch(text) and text in fields:
@@ -144,6 +144,11 @@ class Columns:
         for name in needed:
             if name not in self.read:
                 raise lacks(name, names, self.options)
+
+
+def has_every_field(names: Iterable[str]) -> bool:
+    """Tell whether these are the columns of a log that Stopout wrote, as no platform has them all."""
+    return set(names) >= SCHEMA.keys()
 
 
 def context_key(name: str) -> str:

@@ -13,7 +13,7 @@ from models.schema.fields import REQUIRED, Field, Kind
 from models.schema.table import SCHEMA, lacks, schema_of
 from producers.mapping import advice, context, statements, values
 from producers.mapping.block import NESTED, Block, Invalid, mask, nothing, quoted
-from producers.mapping.columns import UNFIT, Cells, Columns
+from producers.mapping.columns import UNFIT, Cells, Columns, has_every_field
 from producers.mapping.conventions import Conventions
 from producers.mapping.options import LogOptions
 from producers.mapping.paths import unwrapped
@@ -69,7 +69,7 @@ class RowReader:
         self._date_on_arrival = date_on_arrival
 
     def wanted(self, block: Block) -> Block:
-        """Return the rows for which `--where` holds."""
+        """Return the rows for which `--where` holds, and all erasures of an export."""
         if not self.options.where:
             return block
         found = self.columns.evaluate(self.options.where, block)
@@ -80,6 +80,11 @@ class RowReader:
         failed = ~text.is_in(["true", "1", "false", "0"]).fill_null(True)
         if found.failed is not None:
             failed |= found.failed
+        if not self._origin and has_every_field(block.names):
+            # Without an export's erasures, older files would bring their learners back.
+            erases = block.columns[block.names.index("type")].cast(pl.String).eq_missing("erase")
+            holds |= erases
+            failed &= ~erases
         return block.refusing(failed, UNFIT.format("--where")).without(~holds.filter(~failed), LEFT_OUT)
 
     def events(self, block: Block) -> tuple[Block, pl.DataFrame]:

@@ -76,10 +76,8 @@ def change(user, op="c"):
 def registry(tmp_path):
     """A registry, whose `framed` holds a change by learner 1 in Avro, by 2 in Protobuf and by 3 in JSON."""
     with schema_registry(tmp_path) as server:
-        client, conf = (
-            SchemaRegistryClient(server.settings),
-            {"subject.name.strategy": topic_subject_name_strategy},
-        )
+        client = SchemaRegistryClient(server.settings)
+        conf = {"subject.name.strategy": topic_subject_name_strategy}
         client.register_schema("row", Schema(json.dumps(AVRO_ROW)))
         avro = AvroSerializer(
             client, Schema(json.dumps(AVRO), "AVRO", [SchemaReference("Row", "row", 1)]), conf=conf

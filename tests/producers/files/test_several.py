@@ -118,6 +118,17 @@ def test_a_mapping_applies_to_exports_that_have_no_history_beside_them(tmp_path)
     assert len(read_log(tmp_path, LogOptions(where="correct"))) == events["correct"].sum() < len(events)
 
 
+@pytest.mark.parametrize("ending", [".csv", ".jsonl", ".parquet"])
+@pytest.mark.parametrize("where", ["topic = 'commas'", "type = 'submission'", "learner_id > 5"])
+def test_no_condition_leaves_out_the_erasures_of_an_export(tmp_path, where, ending):
+    answer = {"learner_id": "7", "time": START, "type": "submission", "correct": True, "topic": "commas"}
+    erasure = {"learner_id": alias(b"7"), "time": START + 1, "type": "erase"}
+    write_table([pl.DataFrame([answer], schema=SCHEMA)], tmp_path / f"older{ending}")
+    write_table([pl.DataFrame([erasure], schema=SCHEMA)], tmp_path / f"newer{ending}")
+    log = read_log(tmp_path, LogOptions(where=where))
+    assert (log.skipped, log.invalid) == ({"erased": 1}, 0)
+
+
 @pytest.mark.parametrize("way", ["folder", "twice", "zip", "link"])
 def test_the_parts_of_a_partitioned_table_do_not_overlap_and_their_folders_are_columns(tmp_path, way):
     table = tmp_path / "table"

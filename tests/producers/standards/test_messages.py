@@ -87,7 +87,7 @@ def run(message, source="topic/0/1", timestamp=None, key=KEY):
     return SimpleNamespace(events=events, errors=list(map(str, done.problems)), skipped=done.skipped)
 
 
-def story(message):
+def results(message):
     return [event.outcome or event.correct for event in run(message).events]
 
 
@@ -133,7 +133,7 @@ def test_an_interactive_video_of_h5p_is_one_session_with_each_question_once(tmp_
         h5p("passed", "essay", "overlay4", "Essay"),
         h5p("completed", library="InteractiveVideo", question=False),
     ]
-    assert story(recording) == [True, False, True, True, "completed"]
+    assert results(recording) == [True, False, True, True, "completed"]
     assert len({event.session_id for event in run(recording).events}) == 1
     (tmp_path / "h5p.jsonl").write_text("\n".join(map(json.dumps, recording)))
     log = read_log(tmp_path / "h5p.jsonl", LogOptions(key=KEY))
@@ -143,7 +143,7 @@ def test_an_interactive_video_of_h5p_is_one_session_with_each_question_once(tmp_
 
 
 def test_a_lone_question_of_h5p_without_a_time_is_still_an_event():
-    assert story(h5p("answered")) == [True]
+    assert results(h5p("answered")) == [True]
 
 
 def test_open_edx_grades_are_submissions_and_its_clicks_end_nothing():
@@ -216,7 +216,7 @@ def test_a_statement_reads_the_same_alone_in_an_array_and_in_a_page():
     ],
 )
 def test_an_answer_is_correct_by_its_verdict_or_else_by_full_marks(result, expected):
-    assert story(statement("answered", result=result)) == expected
+    assert results(statement("answered", result=result)) == expected
 
 
 def test_an_attempt_closes_after_its_answers_however_they_are_listed():
@@ -226,7 +226,7 @@ def test_an_attempt_closes_after_its_answers_however_they_are_listed():
             answer(parents=[ATTEMPT, QUIZ], second=second),
         ]
         events = run(message).events
-        assert story(message) == [True, "completed"]
+        assert results(message) == [True, "completed"]
         assert (events[0].session_id, events[0].time) == (events[1].session_id, events[1].time)
 
 
@@ -237,7 +237,7 @@ def test_a_page_with_the_newest_first_is_turned_round():
         answer(False, second=2),
         answer(second=2),
     ]
-    assert story({"statements": page}) == [True, False, "completed", True]
+    assert results({"statements": page}) == [True, False, "completed", True]
 
 
 LESSON, COURSE = activity("lesson", "lesson"), activity("course", "course")
@@ -284,7 +284,7 @@ def test_an_end_closes_the_session_of_its_answers(sittings, platform):
 
 @pytest.mark.parametrize("verb", ["abandoned", "terminated"])
 def test_leaving_without_finishing_is_a_dropout(verb):
-    assert story([answer(), statement(verb, QUIZ)]) == [True, "abandoned"]
+    assert results([answer(), statement(verb, QUIZ)]) == [True, "abandoned"]
 
 
 def test_finishing_a_part_does_not_finish_the_exercise(sittings):
@@ -302,7 +302,7 @@ def test_one_click_in_open_edx_counts_each_question_once():
         statement("evaluated", group, result=wrong),
         *children,
     ]
-    assert story(message) == [True, False]
+    assert results(message) == [True, False]
     assert run(message).skipped == {"attempted": 2, "evaluated set of questions": 1}
 
 
