@@ -6,10 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import orjson
 import polars as pl
 
-from producers.mapping import context, times, values
+from producers.mapping import context, objects, times, values
 from producers.mapping.block import NESTED, Block
 from producers.mapping.paths import as_json, plain
 
@@ -101,10 +100,7 @@ def _map(field: str, text: str) -> str:
 
 def _records(value: Any, path: list[str]) -> Iterator[list[str]]:
     if isinstance(value, str) and value.startswith(("{", "[")):
-        try:
-            value = orjson.loads(value)
-        except orjson.JSONDecodeError:
-            return
+        value = objects.parsed(value)
     if isinstance(value, list) and value:
         value = value[0]
     if not isinstance(value, dict) or len(path) > 5 or path[-1] in ("before", "schema"):

@@ -14,7 +14,7 @@ from producers.mapping.block import Block, nothing, quoted
 from producers.mapping.database import QueryError
 from producers.mapping.options import LogOptions
 from producers.mapping.paths import as_json, named, plain, reach, unwrapped
-from producers.mapping.sql import Expression, expression
+from producers.mapping.sql import expression
 
 CONTEXT = "context"
 UNFIT = "has values that do not fit {}, such as text where it needs a number"
@@ -106,9 +106,6 @@ class Columns:
             }
         if sql.path:
             return None if operands[0] is None else Cells(operands[0].alias(text))
-        return self._computed(sql, operands, block, text)
-
-    def _computed(self, sql: Expression, operands: list[pl.Series | None], block: Block, text: str) -> Cells:
         ready = [nothing(block, pl.String) if each is None else _operand(each, block) for each in operands]
         values, failed = sql.evaluate(ready, len(block), self.options.decimal)
         return Cells(values.alias(text), computed=True, failed=failed)

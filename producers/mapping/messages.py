@@ -14,7 +14,7 @@ import polars as pl
 from models.errors import StopoutError
 from models.schema.decode import decode
 from models.schema.table import SCHEMA, TIME_FORMAT, context_columns
-from producers.mapping import advice, records
+from producers.mapping import advice, objects, records
 from producers.mapping.block import Block, at_lines
 from producers.mapping.columns import CONTEXT, check_sql, context_key
 from producers.mapping.options import LogOptions
@@ -85,10 +85,7 @@ class Translator:
         found: list[Accepted] = []
         left: set[int] = set()
         for number, message in enumerate(messages):
-            try:
-                value = orjson.loads(message.value)
-            except orjson.JSONDecodeError:
-                value = None
+            value = objects.parsed(message.value)
             items = value if isinstance(value, list) else [value]
             for index, item in enumerate(items):
                 if type(item) is not dict or not _is_plain(names := tuple(item)):
@@ -171,7 +168,7 @@ class Translator:
                 if _SCALAR.fullmatch(event.get(name, "")):
                     event[name] = orjson.loads(event[name])
             if self._keep_unknown and block.texts is not None and not block.are_statements:
-                event = self._others(_loaded(block.texts[row])) | event
+                event = self._others(objects.parsed(block.texts[row]) or {}) | event
             found.append(Accepted(message, index or 0, event))
         return found
 
@@ -200,10 +197,3 @@ def _dumped(event: dict[str, Any]) -> bytes:
         return msgspec.json.encode(event)  # orjson's results take 4 KB each, however short they are
     except RecursionError:
         return b""
-
-
-def _loaded(text: str) -> dict[str, Any]:
-    try:
-        return dict(orjson.loads(text))
-    except orjson.JSONDecodeError:  # it holds NaN, or is nested too deeply
-        return {}

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
+import orjson
 import polars as pl
 from msgspec.structs import astuple
 
@@ -23,15 +24,13 @@ _array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _text = msgspec.json.Decoder(str).decode
 
 
-class Cut(NamedTuple):
-    columns: list[pl.Series]
-    broken: pl.Series  # the texts that are no object, whose cells are null
-
-
-def cut(texts: pl.Series, is_wanted: Callable[[str], bool] = lambda key: False) -> Cut:
+def cut(
+    texts: pl.Series, is_wanted: Callable[[str], bool] = lambda key: False
+) -> tuple[list[pl.Series], pl.Series]:
     """Return a column for each of the first MOST_KEYS keys, and for any later one that `is_wanted`.
 
     A number keeps its digits, however many. An object or an array is its JSON behind the mark NESTED.
+    The second result marks the texts that are no object, whose cells are null.
     """
     keys: dict[str, None] = {}
     rows: list[bytes] = []
@@ -53,7 +52,7 @@ def cut(texts: pl.Series, is_wanted: Callable[[str], bool] = lambda key: False) 
             if len(keys) > 2 * MOST_KEYS:
                 raise StopoutError(f"has over {2 * MOST_KEYS} different keys") from None
             rows.append(_CELL.join(found.get(key, b"") for key in keys))
-    return Cut(_columns(rows, list(keys)) if keys else [], mask(len(texts), broken))
+    return _columns(rows, list(keys)) if keys else [], mask(len(texts), broken)
 
 
 def items(text: str) -> list[str] | None:
@@ -65,6 +64,14 @@ def items(text: str) -> list[str] | None:
     if len(found) > MAX_ITEMS:
         raise StopoutError(f"has an array of over {MAX_ITEMS:,} items. Save one record on each line")
     return [str(item, "utf-8") for item in found]
+
+
+def parsed(text: str | bytes) -> Any:
+    """Return a whole JSON value, or None if it is broken, holds NaN or is nested too deeply."""
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return None
 
 
 @lru_cache(256)

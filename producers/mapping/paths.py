@@ -52,7 +52,7 @@ def child(cells: pl.Series, step: str | int) -> pl.Series:
             [f'{{"{step}":{each[step - 1]}}}' if 0 < step <= len(each) else None for each in lists],
             dtype=pl.String,
         )
-    columns = objects.cut(texts, lambda key: plain(key) == plain(str(step))).columns
+    columns, _ = objects.cut(texts, lambda key: plain(key) == plain(str(step)))
     found = named(columns, str(step))
     return found[0] if found else nothing(cells, pl.String)
 

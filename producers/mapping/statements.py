@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 
-import orjson
 import polars as pl
 
 from models.schema.table import SCHEMA
+from producers.mapping import objects
 from producers.mapping.block import Block, Invalid
 from producers.standards import Origin, Standards
 from producers.standards.messages import Hashed
@@ -29,7 +29,7 @@ def translated(block: Block, standards: Standards, origin: Callable[[int], Origi
     rows = zip(range(len(block)), *map(list, (*block.places, block.texts)), strict=True)
     for line, members in groupby(rows, key=itemgetter(1)):
         numbers, _, items, texts = zip(*members, strict=True)
-        numbered = [(item or 0, _parsed(text)) for item, text in zip(items, texts, strict=True)]
+        numbered = [(item or 0, objects.parsed(text)) for item, text in zip(items, texts, strict=True)]
         result = standards.translate(numbered, origin(line))
         events += [(numbers[place], *event) for place, event in result.events]
         invalid += [Invalid(line, None, cause, item=items[place]) for place, cause in result.errors]
@@ -38,10 +38,3 @@ def translated(block: Block, standards: Standards, origin: Callable[[int], Origi
     # A statement's keys are not for the user to map one by one, so they do not count as ignored columns.
     block = replace(block, columns=[], outer=[*block.columns, *block.outer], invalid=invalid, skipped=skipped)
     return replace(block.take(found["row"]), fields=found.drop("row").to_dict())
-
-
-def _parsed(text: str) -> object:
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:  # it holds NaN, or is nested too deeply
-        return None

@@ -4,11 +4,13 @@ import polars as pl
 import pytest
 
 from models.errors import StopoutError
+from models.schema.fields import Field
 from models.training.bundling import fit_bundle
+from models.training.examples import examples
 from producers.files import read_log
 from tests.kit.events import answer, as_events, erase, pick
 from tests.kit.kafka import App, eventually
-from tests.kit.training import planted_examples, planted_log, quick_model
+from tests.kit.training import LATER, planted_log, quick_model
 from tests.kit.verbs import call, run, saved
 
 COMPARED = ("id", "learner_id", "sitting", "position", "risk")
@@ -79,12 +81,17 @@ def test_scores_after_a_backfill_and_a_growth_are_those_of_the_whole_log(app, lo
 
 
 def test_scores_after_a_backfill_with_own_fields_are_those_of_the_whole_log(app):
-    effects = {"hint": 2, "lag": 1, "device": 2}
-    bundle = fit_bundle(quick_model(), planted_examples(300, 0, **effects))
-    assert set(effects) <= set(bundle.fields)
+    def planted(learners, seed):
+        # Learners on a phone leave, and only their session's mean `lag` shows well who they are.
+        log = planted_log(learners, seed, hint=1, device=3)
+        lag = pl.col("lag") + 15 * (pl.col("device") == "phone")
+        return log.with_columns(lag, event_id=pl.int_range(pl.len()).cast(pl.String))
+
+    own_fields = Field("hint", "flag"), Field("lag", "number"), Field("colour", "label")
+    bundle = fit_bundle(quick_model(), examples([planted(500, 0)], LATER, own_fields=own_fields))
     app.model = app.folder / "own.stopout"
-    app.model.write_bytes(bundle.to_bytes())
-    log = planted_log(100, 1, **effects).with_columns(event_id=pl.int_range(pl.len()).cast(pl.String))
+    bundle.save(app.model)
+    log = planted(100, 1)
     # The cut falls inside the learners' second sessions, whose totals of the own fields must carry over.
     first, events = 3 * len(log) // 4, as_events(log)
     call(app, "backfill", saved(app, events[:first]), "--model", app.model, "--partitions", 2)
