@@ -27,7 +27,7 @@ def test_requests_that_are_mapped_together_each_get_their_own_events_and_receipt
     ]
     batches = read_at_once(bodies, columns={"learner_id": "user", "correct": "state = 'right'"}, where=where)
     for number, batch in enumerate(batches):
-        events = [json.loads(record.value) for record in batch.records(1, Membership())]
+        events = [json.loads(record.value) for record in batch.records(1, "murmur2", Membership())]
         wanted = [(str(number), correct) for correct in ([True] if where else [True, False])]
         assert [(event["learner_id"], event["correct"]) for event in events] == wanted
         assert [bad.index for bad in batch.receipt.rejected] == [0] * (number % 2)
