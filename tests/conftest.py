@@ -1,5 +1,6 @@
 import contextlib
 import fcntl
+import gc
 import os
 import subprocess
 from collections import Counter
@@ -14,6 +15,9 @@ from tests.kit.kafka import STOPOUT, App, kafka_container, local_cluster
 
 # The AWS library would otherwise ask the network for the machine's role.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# Verbs that run in a test's own process get the settings that the command makes for itself.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+gc.set_threshold(50_000)
 BROKERS = {"broker", "cluster", "secured", "world"}  # the fixtures that start one
 
 
@@ -47,6 +51,10 @@ def pytest_collection_modifyitems(config, items):
     # The files with the most tests on a broker go first, so that the quick ones fill the end.
     on_a_broker = Counter(item.path for item in items if not BROKERS.isdisjoint(item.fixturenames))
     items.sort(key=lambda item: -on_a_broker[item.path])
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def docker_answers():

@@ -24,6 +24,7 @@ from confluent_kafka.admin import (
 from prometheus_client.parser import text_string_to_metric_families
 
 from deploy.kafka.local import QUICK_BROKER, Cluster, why_unavailable
+from tests.kit.forked import Forked
 
 STOPOUT = [sys.executable, "-m", "stopout"]
 SABOTEUR = [sys.executable, "-m", "tests.kit.saboteur"]
@@ -70,10 +71,13 @@ def eventually(check, seconds=90, what=None):
 
 
 class Process:
-    def __init__(self, command, log, env=None):
+    def __init__(self, command, log, env=None, fork=False):
         self._log, self._out = log, log.with_suffix(".out")
         with log.open("wb") as err, self._out.open("wb") as out:
-            self.process = subprocess.Popen(command, stdout=out, stderr=err, env=os.environ | (env or {}))
+            if fork and not env:  # an import may read the environment
+                self.process = Forked(command, self._out, log)
+            else:
+                self.process = subprocess.Popen(command, stdout=out, stderr=err, env=os.environ | (env or {}))
 
     @property
     def log(self):
@@ -127,7 +131,7 @@ class App:
         self.flags = ["--broker", broker, "--app", self.name]
         self.client = {"bootstrap.servers": broker, "log_level": 0}
         self.admin = AdminClient(self.client)
-        self.processes, self.env = [], {}
+        self.processes, self.env, self.forks_workers = [], {}, True
 
     def close(self):
         for each in self.processes:
@@ -140,9 +144,9 @@ class App:
     def start(self, verb, *flags, sabotage=None, env=None):
         program = STOPOUT if sabotage is None else [*SABOTEUR, json.dumps(sabotage)]
         log = self.folder / f"{self.name}-{len(self.processes)}.log"
-        self.processes.append(
-            Process([*program, verb, *self.flags, *map(str, flags)], log, self.env | (env or {}))
-        )
+        command = [*program, verb, *self.flags, *map(str, flags)]
+        fork = verb == "worker" and self.forks_workers
+        self.processes.append(Process(command, log, self.env | (env or {}), fork))
         return self.processes[-1]
 
     def worker(self, *flags, **options):
