@@ -39,6 +39,16 @@ def pytest_configure(config):
         trained.result()
 
 
+def pytest_sessionstart():
+    """A parallel run fills the cores, so each process gives Polars one thread. Commands keep all theirs."""
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("POLARS_MAX_THREADS", "1")
+            import polars
+
+            polars.thread_pool_size()
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         items[:] = [item for item in items if not item.get_closest_marker("full")]
