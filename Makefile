@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# orjson has no wheel for Python 3.15 yet.
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 # The tests start hundreds of processes, and each would compile its modules anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -30,7 +31,7 @@ kafka:
 	$(PYTHON) deploy/kafka/local.py
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Stopout needs Python 3.11 or newer: make PYTHON=python3.12 ...")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || { echo "Stopout needs Python 3.14: make PYTHON=/path/to/python ..."; exit 1; }
 	$(PYTHON) -m venv .venv
 
 .venv/runtime: pyproject.toml constraints.txt | $(BIN)/pip
@@ -45,5 +46,5 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv-bench
 	.venv-bench/bin/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	@# Quix Streams brings an older confluent-kafka, which the worker does not use.
-	.venv-bench/bin/pip install --quiet --no-warn-conflicts quixstreams==3.28.1
+	.venv-bench/bin/pip install --quiet --no-warn-conflicts quixstreams==3.28.2
 	touch $@

@@ -3,7 +3,7 @@
 #   docker build -f deploy/Dockerfile -t stopout:0.2.0-full --target full .    every verb
 
 # It has a compiler, for any dependency without a wheel for the platform.
-FROM python:3.11-trixie AS source
+FROM python:3.14-trixie AS source
 WORKDIR /src
 COPY . .
 RUN python -m venv --without-pip /opt/stopout && mkdir /data
@@ -17,7 +17,7 @@ FROM source AS worker-packages
 RUN sed -Ei '/^ +"(confluent-kafka|duckdb|fastexcel|jinja2|joblib|matplotlib|polars|pyjwt|scikit-learn|scipy|threadpoolctl|xgboost|xopen)/d' pyproject.toml \
     && pip --python /opt/stopout/bin/python install --no-cache-dir --no-compile --constraint constraints.txt .
 
-FROM python:3.11-slim-trixie AS runtime
+FROM python:3.14-slim-trixie AS runtime
 COPY --from=source --chown=10001:10001 /data /data
 # Numba compiles for the processor that it finds, and needs a folder to write to. So /tmp is the one
 # place that must be writable, and the root filesystem can be read-only.

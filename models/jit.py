@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 from llvmlite import binding  # type: ignore[import-untyped]
@@ -15,8 +15,6 @@ from numba.core.caching import FunctionCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.runtime.nrt import rtsys
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Besides the files that compile something, these folders hold constants that compiled code takes in.
 _DECLARING = ("schema", "engine", "bundle")
@@ -59,7 +57,7 @@ class _Cache(FunctionCache):
         return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
 
 
-def compiled(function: Function, **options: Any) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     """Compile a function that Python calls."""
     dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
     if _cache_folder():
@@ -67,7 +65,7 @@ def compiled(function: Function, **options: Any) -> Function:
     return cast(Function, dispatcher)
 
 
-def in_place(function: Function) -> Function:
+def in_place[Function: Callable[..., Any]](function: Function) -> Function:
     """Do as `compiled` for a function that allocates nothing. It then need not count references."""
     return compiled(function, _nrt=False)
 
@@ -93,7 +91,7 @@ class _InnerCompiler(Compiler):
         super().__init__(typing, target, library, *rest)  # type: ignore[no-untyped-call]
 
 
-def inner(function: Function, *, inlined: bool = True) -> Function:
+def inner[Function: Callable[..., Any]](function: Function, *, inlined: bool = True) -> Function:
     """Compile a function that only compiled code calls, and that allocates nothing.
 
     It gets no Python wrapper and counts no references. It is inlined, since passing it a tuple of arrays
@@ -120,7 +118,7 @@ def inner(function: Function, *, inlined: bool = True) -> Function:
     return cast(Function, dispatcher)
 
 
-def seldom(function: Function) -> Function:
+def seldom[Function: Callable[..., Any]](function: Function) -> Function:
     """Do as `inner` for a large function that few events need. Inlining it would only slow compiling."""
     return inner(function, inlined=False)
 

@@ -36,7 +36,7 @@ async def bridge(
     source: str,
     topics: Topics,
     options: LogOptions,
-    registry: "Registry | None",
+    registry: Registry | None,
     stop: asyncio.Event,
 ) -> Counter[str]:
     """Run until `stop`. Count `messages`, `events`, `rejected` records, and each kind that was skipped."""
@@ -80,7 +80,7 @@ async def bridge(
     return counts
 
 
-async def _as_json(value: bytes, registry: "Registry | None", stop: asyncio.Event) -> bytes | str | None:
+async def _as_json(value: bytes, registry: Registry | None, stop: asyncio.Event) -> bytes | str | None:
     """Return a record's JSON, or the cause why it has none, or None if the bridge stops while it waits."""
     # A registry's prefix is a zero and a schema's id, which is a small number.
     if not value.startswith(b"\0\0") or len(value) < 5 or not any(value[2:5]):

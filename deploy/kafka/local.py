@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Real Apache Kafka on loopback, without Docker. Needs Java 17 or newer, and Maven to fetch the jars.
+"""Real Apache Kafka on loopback, without Docker. Needs Java 25 or newer, and Maven to fetch the jars.
 
     python3 deploy/kafka/local.py [PORT]
 

@@ -5,7 +5,7 @@
   <artifactId>local-kafka</artifactId>
   <version>1</version>
   <properties>
-    <kafka.version>4.2.1</kafka.version>
+    <kafka.version>4.4.0</kafka.version>
   </properties>
   <dependencies>
     <dependency>

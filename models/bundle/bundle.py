@@ -140,7 +140,7 @@ class Bundle(Struct, frozen=True, eq=False, dict=True, kw_only=True):
         files.save(path, self.to_bytes())
 
     @classmethod
-    def load(cls, path: Path) -> "Bundle":
+    def load(cls, path: Path) -> Bundle:
         try:
             with path.open("rb") as file:
                 return cls.from_bytes(file.read(MAX_BYTES), str(path))
@@ -148,7 +148,7 @@ class Bundle(Struct, frozen=True, eq=False, dict=True, kw_only=True):
             raise StopoutError(f"Cannot read the model {path}: {error.strerror}.") from error
 
     @classmethod
-    def from_bytes(cls, data: bytes, name: str = "The file") -> "Bundle":
+    def from_bytes(cls, data: bytes, name: str = "The file") -> Bundle:
         if not data.startswith(_MAGIC):
             raise StopoutError(f"{name} is not a Stopout model. `stopout train` writes one.")
         try:

@@ -31,7 +31,7 @@ class Peers(Struct, frozen=True, eq=False):
             require(fits, "the table of usual values is ragged")
 
     @classmethod
-    def from_histograms(cls, histograms: Sequence[Histogram], labels: Collection[str]) -> "Peers":
+    def from_histograms(cls, histograms: Sequence[Histogram], labels: Collection[str]) -> Peers:
         """A bundle of format 1 knows only how each feature was spread over all positions together."""
         kept = [each for each in histograms if each.name not in ("risk", "position")]
         quartiles = np.full((3, 1, len(kept)), np.nan, np.float32)

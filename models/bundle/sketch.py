@@ -31,7 +31,7 @@ class Sketch(Struct, frozen=True):
     digest: str  # of the whole set, so that the very same learners are recognised for certain
 
     @classmethod
-    def of(cls, learner_hashes: Hashes) -> "Sketch":
+    def of(cls, learner_hashes: Hashes) -> Sketch:
         learners = np.unique(learner_hashes)
         size = max(1, len(learners) // CROWD)
         counters = np.bincount(*_places(learners, size), minlength=size)

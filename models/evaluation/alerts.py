@@ -24,7 +24,7 @@ class Picks(NamedTuple):
     chances: Array
 
     @classmethod
-    def certain(cls, rows: Array) -> "Picks":
+    def certain(cls, rows: Array) -> Picks:
         return cls(rows, np.ones(len(rows)))
 
 

@@ -46,7 +46,7 @@ class Encoder(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.features, self.extended, self.seed, self.own_fields = features, extended, seed, own_fields
 
-    def fit(self, features: Array, y: Array, groups: Array) -> "Encoder":
+    def fit(self, features: Array, y: Array, groups: Array) -> Encoder:
         self.fit_transform(features, y, groups)
         return self
 

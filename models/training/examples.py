@@ -71,7 +71,7 @@ class Examples:
         rows: Marks = drawn[self.learner]
         return rows if among is None else rows & among
 
-    def take(self, rows: Marks) -> "Examples":
+    def take(self, rows: Marks) -> Examples:
         return replace(self, features=self.features[rows], about=self.about.filter(rows))
 
 

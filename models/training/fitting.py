@@ -1,7 +1,7 @@
 """What every step of training shares: folds by learner, under-sampling, and jobs on all cores."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import joblib
 import numpy as np
@@ -15,8 +15,6 @@ from models.bundle.parts import ODDS_LIMIT
 Array = NDArray[Any]
 Estimator = Any
 Progress = Callable[[str, float], None]
-Result = TypeVar("Result")
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 FOLDS = 5
 # From so many rows on, a log can teach bolder models.
@@ -31,7 +29,7 @@ def quiet(step: str, share: float) -> None:
     """Report progress to nobody."""
 
 
-def on_one_thread(function: Function) -> Function:
+def on_one_thread[Function: Callable[..., Any]](function: Function) -> Function:
     """Keep the numerical libraries to one thread, so that results do not depend on the number of cores."""
     return cast(Function, threadpool_limits.wrap(limits=1)(function))
 
@@ -78,23 +76,23 @@ class Rows(NamedTuple):
     weights: Array
 
     @classmethod
-    def of(cls, X: Array, y: Array, groups: Array | None = None, weights: Array | None = None) -> "Rows":
+    def of(cls, X: Array, y: Array, groups: Array | None = None, weights: Array | None = None) -> Rows:
         """Without groups each row is a learner of its own, which is how the papers split."""
         groups = np.arange(len(y)) if groups is None else np.asarray(groups)
         weights = np.ones(len(y)) if weights is None else np.asarray(weights)
         return cls(np.asarray(X), np.asarray(y).astype(np.int8), groups, weights)
 
-    def take(self, rows: Array) -> "Rows":
+    def take(self, rows: Array) -> Rows:
         return Rows(*(column[rows] for column in self))
 
-    def sample(self, among: Array, seed: Sequence[int], most: int) -> "Rows":
+    def sample(self, among: Array, seed: Sequence[int], most: int) -> Rows:
         """Draw at most `most` of the rows that `among` marks."""
         rows = np.flatnonzero(among)
         if len(rows) > most:
             rows = np.sort(np.random.default_rng(seed).choice(rows, most, replace=False))
         return self.take(rows)
 
-    def balanced(self, among: Array, seed: Sequence[int], most: int) -> "Rows":
+    def balanced(self, among: Array, seed: Sequence[int], most: int) -> Rows:
         """Under-sample the rows that `among` marks, and let weights make up the rest of even odds."""
         rows = np.flatnonzero(among)
         drawn = self.take(rows[under_sample(self.y[rows], seed, most, MOST_IMBALANCE)])
@@ -114,7 +112,7 @@ def fitted(estimator: Estimator, rows: Rows, seed: int, **parameters: Any) -> Es
     )
 
 
-def in_parallel(
+def in_parallel[Result](
     work: Callable[..., Result],
     tasks: Sequence[tuple[Any, ...]],
     jobs: int | None,

@@ -82,7 +82,7 @@ LEARNERS = {
 META = Grid(
     Network(patience=2, learning_rate=0.003), ({"alpha": 3.0}, {"alpha": 0.1}), 200_000, outgrown=_SIZES[:1]
 )
-LINEAR = Grid(LogisticRegression(tol=1e-3), ({"C": 0.003}, {"C": 0.03}), 50_000, outgrown=_SIZES[:1])
+LINEAR = Grid(LogisticRegression(tol=1e-3), ({"alpha": 300}, {"alpha": 30}), 50_000, outgrown=_SIZES[:1])
 # These are small, since a worker runs two of them beside the stack for every answer.
 TIMING = Grid(
     GradientBoosting(row_share=0.5, column_share=0.25, least_weight=10, shrinkage=50),

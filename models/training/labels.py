@@ -54,4 +54,4 @@ class Labels:
         votes = np.bincount(self._pair, np.where(given, shares, 0)) / np.maximum(counts, 1)
         totals, voters = np.bincount(self._label, votes), np.bincount(self._label, counts > 0)
         overall = totals.sum() / max(voters.sum(), 1)
-        return (totals + PRIOR_LEARNERS * overall) / (voters + PRIOR_LEARNERS)  # type: ignore[no-any-return]
+        return (totals + PRIOR_LEARNERS * overall) / (voters + PRIOR_LEARNERS)

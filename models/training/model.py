@@ -42,7 +42,7 @@ class DropoutModel(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.own_fields = own_fields
 
     @on_one_thread
-    def fit(self, features: Array, y: Array, groups: Array, progress: Progress = quiet) -> "DropoutModel":
+    def fit(self, features: Array, y: Array, groups: Array, progress: Progress = quiet) -> DropoutModel:
         progress("Encoding features", 0.0)
         encoder = Encoder(self.features, self.extended, self.seed, self.own_fields)
         # A long session is one outcome told many times. Its length lies in the future, and a weight that

@@ -29,7 +29,7 @@ class Network(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def fit(
         self, X: Array, y: Array, groups: Array | None = None, sample_weight: Array | None = None
-    ) -> "Network":
+    ) -> Network:
         rows = Rows.of(X.astype(np.float32), y, groups, sample_weight)
         rows = rows._replace(weights=rows.weights.astype(np.float32))
         held = learner_folds(rows.groups, rows.y, self.random_state, HELD_OUT) == 0

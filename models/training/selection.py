@@ -19,7 +19,7 @@ def merit(subsets: Array, relevance: Array, redundancy: Array) -> Array:
     """
     chosen = subsets.astype(np.float64)
     blocks = ((chosen @ redundancy) * chosen).sum(axis=1)
-    return chosen @ relevance / np.sqrt(np.maximum(blocks, 1))  # type: ignore[no-any-return]
+    return chosen @ relevance / np.sqrt(np.maximum(blocks, 1))
 
 
 def correlations(X: Array, y: Array) -> tuple[Array, Array]:
@@ -38,7 +38,7 @@ class GeneticSelector(SelectorMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(self, random_state: int = 0) -> None:
         self.random_state = random_state
 
-    def fit(self, X: Array, y: Array) -> "GeneticSelector":
+    def fit(self, X: Array, y: Array) -> GeneticSelector:
         X, y = validate_data(self, X, y)
         relevance, redundancy = correlations(X, y)
         rng = np.random.default_rng(self.random_state)

@@ -57,7 +57,7 @@ class Stack(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         groups: Array | None = None,
         sample_weight: Array | None = None,
         progress: Progress = quiet,
-    ) -> "Stack":
+    ) -> Stack:
         rows = Rows.of(X, y, groups, sample_weight)
         self.classes_ = np.array([0, 1])
         self.parameters_: dict[str, dict[str, Any]] = {}

@@ -77,7 +77,7 @@ def blocks(source: Source, options: LogOptions, report: Callable[[float], None])
         raise StopoutError(f"is damaged or cut short ({str(error).splitlines()[0][:200]})") from None
 
 
-def _read(source: Source, raw: IO[bytes], options: LogOptions) -> Generator[Block, None, None]:
+def _read(source: Source, raw: IO[bytes], options: LogOptions) -> Generator[Block]:
     opened = xopen(raw, "rb", threads=0)
     unpacked = _Unpacked(opened, lambda: min(raw.tell(), source.size))
     file = io.BufferedReader(unpacked, 2**16)

@@ -56,7 +56,7 @@ class Log:
             batch = events.slice(start, rows) if order is None else events[order.slice(start, rows)]
             yield batch.cast(pl.Schema(texts))
 
-    def only(self, *fields: str) -> "Log":
+    def only(self, *fields: str) -> Log:
         """Return the log without its other columns, which makes its batches cheaper."""
         return replace(self, _events=self._events.select(name for name in self.fields if name in fields))
 

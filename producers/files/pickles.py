@@ -49,7 +49,7 @@ class _StandIn:
     arguments: tuple[Any, ...] = ()
     state: Any = None
 
-    def __new__(cls, *arguments: Any) -> "_StandIn":
+    def __new__(cls, *arguments: Any) -> _StandIn:
         made = super().__new__(cls)
         made.arguments = arguments
         return made
@@ -57,7 +57,7 @@ class _StandIn:
     def __setstate__(self, state: Any) -> None:
         self.state = state
 
-    def __call__(self, *arguments: Any) -> "_StandIn":
+    def __call__(self, *arguments: Any) -> _StandIn:
         # pandas 1.3 makes its blocks through functools.partial, and a time zone comes from getattr.
         return type(self)(*arguments)
 
@@ -82,7 +82,7 @@ def blocks(file: IO[bytes], options: LogOptions) -> Iterator[Block]:
 def columns_of(file: IO[bytes]) -> list[pl.Series]:
     try:
         return _columns(_Unpickler(file, encoding="latin1").load())
-    except (StopoutError, OSError):
+    except StopoutError, OSError:
         raise
     except Exception as error:  # a damaged pickle can fail in any way
         raise StopoutError(

@@ -102,7 +102,7 @@ def _archive(path: Path, cleanup: ExitStack) -> zipfile.ZipFile | None:
             return None
     try:
         archive = cleanup.enter_context(zipfile.ZipFile(path))
-    except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
+    except zipfile.BadZipFile, NotImplementedError, ValueError, OSError:
         return None
     return None if _WORKBOOK_PARTS.intersection(archive.namelist()) else archive
 

@@ -27,7 +27,7 @@ def blocks(data: bytes, options: LogOptions) -> Iterator[Block]:
         raise StopoutError(f"is not a workbook that can be read ({quoted(error)})") from None
 
 
-def _log(book: "fastexcel.ExcelReader", options: LogOptions) -> Block:
+def _log(book: fastexcel.ExcelReader, options: LogOptions) -> Block:
     """Return the one sheet that has a header."""
     if options.sheet not in (None, *book.sheet_names):
         raise StopoutError(f"has no sheet {quoted(options.sheet)}, only {listed(book.sheet_names)}")

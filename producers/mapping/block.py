@@ -67,7 +67,7 @@ class Block:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
-    def take(self, rows: pl.Series) -> "Block":
+    def take(self, rows: pl.Series) -> Block:
         """Return the block with only the rows of these numbers."""
         return replace(
             self,
@@ -78,14 +78,14 @@ class Block:
             fields=self.fields and {name: cells.gather(rows) for name, cells in self.fields.items()},
         )
 
-    def without(self, unwanted: pl.Series, kind: str) -> "Block":
+    def without(self, unwanted: pl.Series, kind: str) -> Block:
         """Return the block without some rows, which count as skipped."""
         if not unwanted.any():
             return self
         skipped = self.skipped + Counter({kind: int(unwanted.sum())})
         return replace(self.take((~unwanted).arg_true()), skipped=skipped)
 
-    def refusing(self, wrong: pl.Series, cause: str) -> "Block":
+    def refusing(self, wrong: pl.Series, cause: str) -> Block:
         """Return the block without some rows, which count as invalid."""
         if not wrong.any():
             return self

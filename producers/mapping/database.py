@@ -32,7 +32,7 @@ class _Stream:
 
 
 @cache
-def _database() -> "DuckDBPyConnection":
+def _database() -> DuckDBPyConnection:
     # Most logs need no SQL, and so need not wait for this import.
     import duckdb
 

@@ -34,7 +34,7 @@ class Parsed(NamedTuple):
     values: pl.Series
     causes: pl.Series | None = None  # null for a cell that is fine
 
-    def refusing(self, wrong: pl.Series, cause: str) -> "Parsed":
+    def refusing(self, wrong: pl.Series, cause: str) -> Parsed:
         if not wrong.any():
             return self
         causes = causes_at(wrong, cause)

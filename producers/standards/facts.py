@@ -4,13 +4,11 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import msgspec
 
 from models.schema.events import MAX_EPOCH_MS
-
-Shape = TypeVar("Shape")
 
 
 class Skipped(Exception):
@@ -40,7 +38,7 @@ class Fact:
     place: int = 0  # of its statement in the message
 
 
-def shaped(value: Any, shape: type[Shape]) -> Shape:
+def shaped[Shape](value: Any, shape: type[Shape]) -> Shape:
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
@@ -57,7 +55,7 @@ def moment(text: str | None, name: str) -> datetime | None:
             return None
         if time.timestamp() * 1000 <= MAX_EPOCH_MS:
             return time.astimezone(UTC).replace(microsecond=time.microsecond // 1000 * 1000)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         pass
     raise Malformed(f"`{name}` is not an ISO 8601 time before the year 9000")
 

@@ -37,7 +37,7 @@ class Homes:
         homes = [self.seen[key] for key in keys]
 
         def fits(partitioner: Partitioner) -> bool:
-            agreeing = sum(map(eq, partitions_for(keys, self.partitions, partitioner), homes))
+            agreeing = sum(map(eq, partitions_for(keys, self.partitions, partitioner), homes, strict=True))
             return agreeing >= _FITS * len(keys)
 
         return list(filter(fits, USUAL)) or (["fnv1a"] if fits("fnv1a") else [])
@@ -47,7 +47,8 @@ class Homes:
 
     def of(self, learners: Sequence[bytes], partitioner: Partitioner) -> list[int]:
         """Return where each learner has been seen, or else where this partitioner puts them."""
-        return list(map(self.seen.get, learners, partitions_for(learners, self.partitions, partitioner)))
+        computed = partitions_for(learners, self.partitions, partitioner)
+        return list(map(self.seen.get, learners, computed, strict=True))
 
 
 def answers(stored: bytes) -> int:

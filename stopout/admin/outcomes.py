@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import islice
+from itertools import batched
 from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Literal
@@ -49,9 +49,8 @@ _decode = msgspec.json.Decoder(_Outcome).decode
 def from_file(path: Path, context_keys: Sequence[str] = ()) -> pl.DataFrame:
     frames = [_frame([], context_keys)]
     with path.open(encoding="utf-8-sig") as file:
-        lines = enumerate(file, 1)
         try:
-            while piece := list(islice(lines, _LINES_AT_ONCE)):
+            for piece in batched(enumerate(file, 1), _LINES_AT_ONCE, strict=False):
                 outcomes = [_line(path, *each) for each in piece if not each[1].isspace()]
                 frames.append(_frame(outcomes, context_keys))
         except UnicodeDecodeError:
@@ -76,7 +75,7 @@ async def from_topic(
         for record in records:
             try:
                 outcome = _decode(record.value or b"")
-            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            except msgspec.DecodeError, UnicodeDecodeError, RecursionError:
                 strays += 1
                 continue
             written = datetime.fromtimestamp(record.timestamp / 1000, UTC)

@@ -79,7 +79,7 @@ def command(
             terminal.say(line)
 
 
-def _about_backfill(done: "Backfilled", app: str) -> list[str]:
+def _about_backfill(done: Backfilled, app: str) -> list[str]:
     lines = [
         f"Gave {done.installed:,} of the log's {done.learners:,} learners their history in the app {app}."
     ]
@@ -96,7 +96,7 @@ def _about_backfill(done: "Backfilled", app: str) -> list[str]:
     return [*lines, "The workers have stored the rows." if done.confirmed else waiting]
 
 
-def _about_copy(done: "Copied", app: str) -> list[str]:
+def _about_copy(done: Copied, app: str) -> list[str]:
     lines = [f"Wrote {done.rows:,} rows to the app {app}, in {done.partitions} partitions."]
     if done.kept:
         lines.append(f"It was further on in {done.kept} of them, which stay as they were.")

@@ -87,7 +87,7 @@ def command(
 
 
 def _check_agree(
-    bundles: "dict[str, Bundle]", split: str, horizon: int | None, idle_minutes: int | None
+    bundles: dict[str, Bundle], split: str, horizon: int | None, idle_minutes: int | None
 ) -> None:
     if split == "time":
         raise StopoutError(

@@ -87,7 +87,7 @@ def command(
         terminal.say(f"Left out {unsent.erased:,} of erased learners.")
 
 
-def _resend(broker: "Broker", topics: "Topics", as_json: bool) -> None:
+def _resend(broker: Broker, topics: Topics, as_json: bool) -> None:
     from stopout import terminal
     from stopout.admin.resend import resend
 

@@ -56,7 +56,7 @@ def command(
         note(caution)
 
 
-def _result(bundle: "Bundle", output: Path) -> dict[str, Any]:
+def _result(bundle: Bundle, output: Path) -> dict[str, Any]:
     from msgspec import to_builtins
 
     return {
@@ -75,7 +75,7 @@ def _result(bundle: "Bundle", output: Path) -> dict[str, Any]:
     }
 
 
-def _show(bundle: "Bundle", output: Path) -> None:
+def _show(bundle: Bundle, output: Path) -> None:
     from stopout.terminal import say
 
     data, summary = bundle.provenance, bundle.summary
@@ -98,7 +98,7 @@ def _show(bundle: "Bundle", output: Path) -> None:
     say(f"AUC on out-of-fold learners: {summary.auc:.3f}. `stopout evaluate` tests it properly.")
 
 
-def _cautions(bundle: "Bundle") -> list[str]:
+def _cautions(bundle: Bundle) -> list[str]:
     wanted, cautions = bundle.budgets.default, []
     for name, auc in bundle.summary.too_good.items():
         cautions.append(

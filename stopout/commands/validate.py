@@ -55,12 +55,12 @@ def command(logs: LogPaths, flags: LogFlags, as_json: Json = False) -> None:
         raise StopoutError(f"{read.name} has no events")
 
 
-def _problem(row: "Invalid") -> dict[str, Any]:
+def _problem(row: Invalid) -> dict[str, Any]:
     places = {name: value for name in ("file", "item") if (value := getattr(row, name)) is not None}
     return {"line": row.line, "field": row.field, "cause": row.explanation} | places
 
 
-def _show(log: "Log", result: dict[str, Any]) -> None:
+def _show(log: Log, result: dict[str, Any]) -> None:
     from stopout.terminal import out, say, table
 
     names = ("events", "submissions", "learners", "sessions", "dropouts", "open", "duplicates", "invalid")

@@ -58,7 +58,7 @@ def command(
     )
 
 
-def _trial(holdout: float, variants: str | None, salt: str | None) -> "Trial":
+def _trial(holdout: float, variants: str | None, salt: str | None) -> Trial:
     from models.engine.trial import Trial
 
     if not 0 <= holdout <= 1:

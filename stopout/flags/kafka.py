@@ -56,7 +56,7 @@ class KafkaFlags:
     ] = None
     aws_region: Annotated[str | None, typer.Option(help="For AWS_MSK_IAM. Or set AWS_REGION.")] = None
 
-    def connect(self) -> "Broker":
+    def connect(self) -> Broker:
         from stream.kafka.broker import Broker
 
         password = read_password(self.sasl_password_file, PASSWORD)
@@ -71,7 +71,7 @@ class KafkaFlags:
         address = self.broker or DEFAULT_BROKER
         return Broker(address, tls, *files, self.sasl_mechanism.value, self.sasl_username, password, tokens)
 
-    def _tokens(self, secret: str | None) -> "Tokens | None":
+    def _tokens(self, secret: str | None) -> Tokens | None:
         from stream.kafka.tokens import AmazonIam, ClientCredentials
 
         url, client, pairs = self.sasl_token_url, self.sasl_username, self.sasl_extension or []

@@ -59,7 +59,7 @@ class MappingFlags:
     ] = None
     hash_key_file: HashKeyFile = None
 
-    def options(self, extra: Sequence[str] = (), own_fields: Sequence["Field"] = ()) -> "LogOptions":
+    def options(self, extra: Sequence[str] = (), own_fields: Sequence[Field] = ()) -> LogOptions:
         """Return what the reader needs. `own_fields` are those of a model, whose kinds are settled."""
         from producers.mapping.options import LogOptions
 
@@ -83,7 +83,7 @@ class MappingFlags:
             key=load_key(flags.hash_key_file),
         )
 
-    def features(self) -> dict[str, "Kind | None"]:
+    def features(self) -> dict[str, Kind | None]:
         found: dict[str, Kind | None] = {}
         for text in self.feature or ():
             name, colon, kind = text.strip().rpartition(":")
@@ -119,7 +119,7 @@ class LogFlags(MappingFlags):
         bool, typer.Option("--skip-invalid", help="Go on without the rows that are not valid events.")
     ] = False
 
-    def options(self, extra: Sequence[str] = (), own_fields: Sequence["Field"] = ()) -> "LogOptions":
+    def options(self, extra: Sequence[str] = (), own_fields: Sequence[Field] = ()) -> LogOptions:
         flags = self.merged()
         options = MappingFlags.options(flags, extra, own_fields)
         return dataclasses.replace(options, encoding=_encoding(flags.encoding or "utf-8"), sheet=flags.sheet)
@@ -142,7 +142,7 @@ def _columns(pairs: Sequence[str], own: Sequence[str]) -> dict[str, str]:
     return columns
 
 
-def _check_features(features: dict[str, "Kind | None"], columns: dict[str, str]) -> None:
+def _check_features(features: dict[str, Kind | None], columns: dict[str, str]) -> None:
     from models.schema.fields import EVENT_FIELDS, MAX_OWN_FIELDS
     from producers.mapping.columns import mentions
     from producers.mapping.paths import plain
@@ -171,5 +171,5 @@ def _encoding(name: str) -> str:
     try:
         "".encode(name)
         return codecs.lookup(name).name
-    except (LookupError, ValueError):
+    except LookupError, ValueError:
         raise StopoutError(f"--encoding takes a name such as cp1252 or utf-16, not {name!r}") from None

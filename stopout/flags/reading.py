@@ -30,7 +30,7 @@ LogsOrInvented = Annotated[
 ]
 
 
-def read_with_progress(paths: Sequence[Path], options: "LogOptions") -> "Log":
+def read_with_progress(paths: Sequence[Path], options: LogOptions) -> Log:
     from producers.files import read_log
     from stopout.terminal import progress
 
@@ -39,8 +39,8 @@ def read_with_progress(paths: Sequence[Path], options: "LogOptions") -> "Log":
 
 
 def open_log(
-    paths: Sequence[Path], flags: LogFlags, extra: Sequence[str] = (), own_fields: Sequence["Field"] = ()
-) -> "Log":
+    paths: Sequence[Path], flags: LogFlags, extra: Sequence[str] = (), own_fields: Sequence[Field] = ()
+) -> Log:
     """Return a log to work on. It has events, and no invalid row unless the user said to skip them."""
     from stopout.terminal import counted, note
 
@@ -67,13 +67,13 @@ def open_log(
     return log
 
 
-def check_features(log: "Log", flags: LogFlags, own_fields: Sequence["Field"] = ()) -> None:
+def check_features(log: Log, flags: LogFlags, own_fields: Sequence[Field] = ()) -> None:
     """A log may lack a field that a model knows, but not one that only the user names."""
     if lacking := flags.features().keys() - {*log.fields, *(field.name for field in own_fields)}:
         raise StopoutError(f"{log.name} has no column {min(lacking)!r}, which --feature names")
 
 
-def tracked(log: "Log", step: str, report: Callable[[str, float], None]) -> Iterator["pl.DataFrame"]:
+def tracked(log: Log, step: str, report: Callable[[str, float], None]) -> Iterator[pl.DataFrame]:
     """Yield the log's batches, and move a progress bar."""
     done = 0
     for batch in log.batches():

@@ -26,7 +26,7 @@ class RegistryFlags:
     registry_tls_cert: Annotated[Path | None, file_option("A client certificate for the registry.")] = None
     registry_tls_key: Annotated[Path | None, file_option("That certificate's key.")] = None
 
-    def connect(self) -> "Registry | None":
+    def connect(self) -> Registry | None:
         settings = {
             "url": self.schema_registry,
             "ssl.ca.location": self.registry_tls_ca,

@@ -80,7 +80,7 @@ async def _read(request: web.Request) -> bytes:
         raise too_large from None
     except TimeoutError:
         raise Refusal(408, f"the body did not arrive within {limits.BODY_S} seconds") from None
-    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+    except web.RequestPayloadError, HttpProcessingError, ConnectionError:
         raise Refusal(400, "the body is cut off, or not encoded as its headers say") from None
 
 

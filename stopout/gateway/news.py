@@ -60,7 +60,7 @@ class News:
                 self.alert_offsets[partition] = record.offset + 1
             try:
                 json, fields = as_shown(kind, record)
-            except (msgspec.DecodeError, UnicodeError):
+            except msgspec.DecodeError, UnicodeError:
                 continue  # no worker wrote this, and it must not stop every gateway
             key = fields.learner_id.encode()
             for reply in self._replies.get(key, ()):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import islice
+from itertools import batched
 
 import msgspec
 from aiohttp import web
@@ -45,8 +45,8 @@ async def stream(request: web.Request, grant: Grant, news: News, metrics: Metric
         await response.prepare(request)
         with news.audience.joined(grant.scope, listener):
             frames = _present(news, grant.scope, request.headers.get("Last-Event-ID", ""))
-            while chunk := b"".join(islice(frames, _FRAMES_AT_ONCE)):
-                await write(chunk)
+            for some in batched(frames, _FRAMES_AT_ONCE, strict=False):
+                await write(b"".join(some))
                 await asyncio.sleep(0)
             while not listener.closed:
                 with suppress(TimeoutError):
@@ -66,7 +66,7 @@ async def stream(request: web.Request, grant: Grant, news: News, metrics: Metric
 def _present(news: News, scope: Scope, last_event_id: str) -> Iterator[bytes]:
     """Later alerts are left out, because the listener has joined and gets them as news."""
     ends, bookmark = list(news.alert_offsets), news.bookmark()
-    missed = list(map(range, _reached(last_event_id, ends), ends))
+    missed = list(map(range, _reached(last_event_id, ends), ends, strict=True))
     for learner in news.learners.candidates(scope):
         if news.learners.get(learner.key) is learner:  # and not erased while the others were written
             yield from learner.frames(scope, now_ms(), missed)

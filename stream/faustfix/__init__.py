@@ -1,1 +1,1 @@
-"""Every change to Faust 0.15.3 and aiokafka 0.14, each with its reason. Nothing else uses their internals."""
+"""Every change to Faust 0.15.6 and aiokafka 0.15, each with its reason. Nothing else uses their internals."""

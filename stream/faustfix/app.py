@@ -19,7 +19,7 @@ from stream.state.store import LearnerTable
 class Topic(faust.Topic):
     """Records come and go in batches, because Faust spends about 50 µs on each item of a stream."""
 
-    app: "App"
+    app: App
 
     def __aiter__(self) -> Any:
         return self if self.is_iterator else self.clone(is_iterator=True)

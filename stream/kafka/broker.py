@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.conn import collect_hosts
@@ -29,7 +29,6 @@ _IDLE_MS = 180_000
 _CLEAN_UP_S = 5
 _WRONG_NAME = 62, 64  # OpenSSL's codes for a host's name and for an address
 
-T = TypeVar("T")
 
 records.patch()
 connection.patch()
@@ -140,7 +139,7 @@ class Broker:
             return "nothing listens there; start Kafka, or name it with --broker"
         return f"{error!r}; check the address, and whether it wants TLS, a client certificate or SASL"
 
-    def run(self, work: Coroutine[Any, Any, T]) -> T:
+    def run[T](self, work: Coroutine[Any, Any, T]) -> T:
         """Do a verb's work with this broker, and turn Kafka's errors into one line."""
 
         async def checked() -> T:
@@ -156,7 +155,7 @@ class Broker:
             work.close()
 
 
-async def _surely_cancellable(work: Coroutine[Any, Any, T]) -> T:
+async def _surely_cancellable[T](work: Coroutine[Any, Any, T]) -> T:
     """Ctrl-C cancels once, and aiokafka swallows a cancellation that comes while it closes a client."""
     task = asyncio.create_task(work)
     try:

@@ -84,5 +84,5 @@ class Sender:
 def _check(topic: str, receipt: asyncio.Future[Any]) -> None:
     try:
         receipt.result()
-    except (MessageSizeTooLargeError, RecordListTooLargeError):
+    except MessageSizeTooLargeError, RecordListTooLargeError:
         raise StopoutError(f"{topic} refused a record as too large; raise its max.message.bytes") from None

@@ -14,6 +14,6 @@ def tls_context(ca: Path | None, cert: Path | None = None, key: Path | None = No
             context.load_cert_chain(cert, key, password=b"")
     except OSError as error:
         raise StopoutError(f"cannot load the TLS files, which must be unencrypted PEM: {error}") from None
-    # From 3.13 on, Python also demands extensions that `openssl req -x509` leaves out of a private issuer.
+    # Python also demands extensions that `openssl req -x509` leaves out of a private issuer.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context

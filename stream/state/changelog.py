@@ -36,7 +36,7 @@ class Fingerprint(msgspec.Struct):
     checksum: int
 
     @classmethod
-    def of(cls, record: Record) -> "Fingerprint":
+    def of(cls, record: Record) -> Fingerprint:
         return cls(record.offset, record.timestamp, zlib.crc32(record.value or b""))
 
 

@@ -43,8 +43,8 @@ async def offers(broker: Broker, topic: str, offsets: Mapping[int, int]) -> Asyn
 
 
 async def follow(
-    context: "Context", partitions: Mapping[int, "Partition"]
-) -> AsyncIterator[tuple["Partition", Offer]]:
+    context: Context, partitions: Mapping[int, Partition]
+) -> AsyncIterator[tuple[Partition, Offer]]:
     """Yield what is offered to the worker's partitions, for as long as it runs."""
     while True:
         # The watchdog decides how long an outage may last.

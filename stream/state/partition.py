@@ -34,7 +34,7 @@ _EVENTS_AT_ONCE = 3072
 
 
 class Fetched(NamedTuple):
-    partition: "Partition"
+    partition: Partition
     records: list[Record]
     end: int  # the offset after them, and after any transaction markers
 

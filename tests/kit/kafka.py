@@ -56,7 +56,7 @@ def kafka_container():
         "listeners": f"PLAINTEXT://:{port},CONTROLLER://:{plan.ports['CONTROLLER']}",
         "advertised.listeners": f"PLAINTEXT://{plan.address}",
     }
-    container = DockerContainer("apache/kafka:4.2.1").with_bind_ports(port, port)
+    container = DockerContainer("apache/kafka:4.4.0").with_bind_ports(port, port)
     for name, value in settings.items():
         container.with_env(f"KAFKA_{name.upper().replace('.', '_')}", str(value))
     return container.waiting_for(LogMessageWaitStrategy("Kafka Server started")), plan.address

@@ -19,7 +19,7 @@ LEARNERS = {
     for name, grid in grids.PAPERS_LEARNERS.items()
 }
 META = Grid(Network(hidden=(32,), max_iter=6))
-LINEAR = Grid(clone(grids.LINEAR.estimator).set_params(C=0.01))
+LINEAR = Grid(clone(grids.LINEAR.estimator).set_params(alpha=100))
 
 
 @contextlib.contextmanager

@@ -47,7 +47,7 @@ class _Clocks(NamedTuple):
     cpu: float
 
     @classmethod
-    def since(cls, start: tuple[float, float] = (0.0, 0.0)) -> "_Clocks":
+    def since(cls, start: tuple[float, float] = (0.0, 0.0)) -> _Clocks:
         return cls(time.perf_counter() - start[0], time.process_time() - start[1])
 
 

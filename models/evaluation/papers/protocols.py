@@ -27,7 +27,7 @@ class Table(NamedTuple):
     final_mistakes: Array | None  # the papers' `Fehler`, which knows how the session ends
 
     @classmethod
-    def of(cls, found: Examples, leak: pl.DataFrame | None, most: int, seed: int) -> "Table":
+    def of(cls, found: Examples, leak: pl.DataFrame | None, most: int, seed: int) -> Table:
         """`leak` has an `event_id` and a number. Whole learners are drawn, so sessions stay whole."""
         found = found.take(found.some_learners(most, seed))
         final = None

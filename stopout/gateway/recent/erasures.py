@@ -31,7 +31,7 @@ class Erasures:
             return False
         try:
             event = msgspec.json.decode(record.value, type=_Event)
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
+        except msgspec.DecodeError, UnicodeError, RecursionError:
             return False
         if event.type != "erase":
             return False

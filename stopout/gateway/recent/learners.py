@@ -2,7 +2,6 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
-from typing import TypeVar
 
 from stopout.gateway.messages import Fields, Message, Quiet
 from stopout.gateway.recent.learner import Learner
@@ -13,8 +12,6 @@ WINDOW_MS = 3_600_000
 MAX_LEARNERS = 100_000
 TICK_MS = 250
 _CONTEXTS_KEPT = 32
-
-K = TypeVar("K")
 
 
 class Learners:
@@ -92,7 +89,7 @@ class Learners:
             _discard(self._by_tick, max(quiet_at // TICK_MS, self._tick), learner)
 
 
-def _discard(index: dict[K, set[Learner]], place: K, learner: Learner) -> None:
+def _discard[K](index: dict[K, set[Learner]], place: K, learner: Learner) -> None:
     if group := index.get(place):
         group.discard(learner)
         if not group:
