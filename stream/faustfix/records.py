@@ -1,5 +1,6 @@
 """Changes to aiokafka's handling of records, each with its reason."""
 
+import struct
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -13,9 +14,12 @@ from aiokafka.producer.message_accumulator import BatchBuilder, MessageAccumulat
 from aiokafka.producer.transaction_manager import TransactionManager
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 from aiokafka.record.memory_records import MemoryRecords
+from google_crc32c import value as crc32c
 
 # Kafka's own client keeps to about this, and Event Hubs hangs up on a request that is a little larger.
 _REQUEST_BYTES = 1_000_000
+# A batch starts with its offset, its length, an epoch, a version, and the checksum of what follows.
+_HEAD, _LENGTH_END = struct.Struct(">8xi5xI"), 12
 _drain = MessageAccumulator.drain_by_nodes
 
 Headers = list[tuple[str, bytes]]
@@ -60,19 +64,26 @@ def _drain_some(queues: Any, ignore_nodes: set[int], muted_partitions: set[objec
 
 
 class _CheckedRecords:
-    """This takes the place of `check_crcs`, which refuses the embedded broker's unsummed commit markers."""
+    """This takes the place of `check_crcs`, which refuses the embedded broker's unsummed commit markers.
+
+    It also sums with the processor's own instruction. aiokafka's table would take 4% of a worker's time.
+    """
 
     def __init__(self, data: bytes) -> None:
         records = MemoryRecords(data)
         self.has_next = records.has_next
         self.size_in_bytes = records.size_in_bytes
-        self._next = records.next_batch
+        self._next, self._rest = records.next_batch, memoryview(data)
 
     def next_batch(self) -> Any:
         batch = self._next()
-        if not batch.validate_crc() and not (batch.is_control_batch and batch.crc == 0):
-            raise CorruptRecordException("a batch does not match its checksum")
-        return batch
+        length, checksum = _HEAD.unpack_from(self._rest)
+        end = _LENGTH_END + length
+        summed, self._rest = self._rest[_HEAD.size : end], self._rest[end:]
+        # A batch from before Kafka 0.11 has another kind of checksum, which aiokafka knows.
+        if crc32c(summed) == checksum or batch.validate_crc() or (batch.is_control_batch and not checksum):
+            return batch
+        raise CorruptRecordException("a batch does not match its checksum")
 
 
 def _count_records(manager: Any, partition: object, count: int) -> None:

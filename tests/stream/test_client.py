@@ -6,7 +6,9 @@ import random
 import signal
 
 import pytest
-from aiokafka.errors import KafkaConnectionError
+from aiokafka.consumer import fetcher
+from aiokafka.errors import CorruptRecordException, KafkaConnectionError
+from aiokafka.producer.message_accumulator import BatchBuilder
 from aiokafka.protocol.metadata import MetadataRequest
 
 from stream.kafka.assignor import Claim, assign_evenly
@@ -124,3 +126,18 @@ def test_the_container_publishes_the_port_that_its_broker_advertises(monkeypatch
     assert container.ports == {str(port): port}
     assert container.env["KAFKA_ADVERTISED_LISTENERS"] == f"PLAINTEXT://{address}"
     assert f"PLAINTEXT://:{port}," in container.env["KAFKA_LISTENERS"]
+
+
+def test_a_fetch_is_read_up_to_the_batch_that_does_not_match_its_checksum():
+    def batch(*values):
+        builder = BatchBuilder(1000, 0, is_transactional=False)
+        for value in values:
+            builder.append(timestamp=0, key=None, value=value)
+        return bytes(builder._build())
+
+    fetch = fetcher.MemoryRecords(
+        batch(b"one", b"two") + batch(b"three") + batch(b"four").replace(b"fo", b"to")
+    )
+    assert [record.value for _ in range(2) for record in fetch.next_batch()] == [b"one", b"two", b"three"]
+    with pytest.raises(CorruptRecordException):
+        fetch.next_batch()
