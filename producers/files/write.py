@@ -76,8 +76,7 @@ def _text(file: IO[bytes], name: str) -> Write:
         if isinstance(frame, list):
             text.write(b"\n".join([*frame, b""]))
         elif name.removesuffix(".gz").endswith(".csv"):
-            safe = frame.with_columns(protect(column) for column in frame if column.dtype == pl.String)
-            safe.write_csv(text, include_header=is_first, datetime_format=TIME_FORMAT)
+            protect(frame).write_csv(text, include_header=is_first, datetime_format=TIME_FORMAT)
         else:
             frame.with_columns(pl.col(pl.Datetime).dt.to_string(TIME_FORMAT)).write_ndjson(text)
         # A gzip file may consist of several members, one after the other.

@@ -18,11 +18,15 @@ _FRAGILE = rf"(?s)'*(?:{_FORMULA}|\s|(?:.*\s|{FLOATED}|{ROUNDED}|{_ANY_MISSING})
 _BREAK, _INNER = r"([;\t\r\n])", rf"""('*[ "]*{_FORMULA})"""
 
 
-def protect(cells: pl.Series) -> pl.Series:
-    if cells.str.contains(_BREAK).any():
-        cells = cells.str.replace_all(_BREAK + _INNER, "$1'$2")
-    fragile = cells.str.contains(f"^{_FRAGILE}")
-    return ("'" + cells).zip_with(fragile, cells).alias(cells.name) if fragile.any() else cells
+def protect(frame: pl.DataFrame) -> pl.DataFrame:
+    # Few columns need it, and most repeat a few texts.
+    needs = frame.select(pl.col(pl.String).unique().str.contains(f"^{_FRAGILE}|{_BREAK}").any())
+    return frame.with_columns(_protected(frame[column.name]) for column in needs if column.item())
+
+
+def _protected(cells: pl.Series) -> pl.Series:
+    cells = cells.str.replace_all(_BREAK + _INNER, "$1'$2")
+    return ("'" + cells).zip_with(cells.str.contains(f"^{_FRAGILE}"), cells).alias(cells.name)
 
 
 def recover(cells: pl.Series, *, is_id: bool) -> pl.Series:
