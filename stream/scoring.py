@@ -46,7 +46,7 @@ def score(context: Context, table: LearnerTable, fetched: Sequence[Fetched]) -> 
     boundaries = [0, *accumulate(len(each.records) for each in fetched)]
     timestamps = np.array([record.timestamp for record in records], np.int64)
     batch, refusals = decode(
-        *keys_and_values(records), boundaries, context.serving.model.own_fields, timestamps, columns_only=True
+        *keys_and_values(records), boundaries, context.serving.model.own_fields, timestamps
     )
     by_partition = [Output(each.partition.number) for each in fetched]
     if batch.keys:

@@ -26,7 +26,8 @@ FAULTS = (
     *(field.requirement for field in REQUIRED),
 )
 
-_VALUE, _LABEL, _CONTEXT, _OWN_VALUE, _OWN_LABEL, _TYPE, _OUTCOME, _TIME, _UNREAD = range(9)
+# The roles from _CONTEXT on have a text, and those from _LABEL on have it copied as it stands.
+_VALUE, _OWN_VALUE, _TIME, _CONTEXT, _LABEL, _OWN_LABEL, _TYPE, _OUTCOME, _UNREAD = range(9)
 _BITS = {field.name: 1 << place for place, field in enumerate(EVENT_FIELDS)}
 # For each kind of event and each required field, the bits of the fields that would do. -1 takes any.
 _NEEDED = np.array(
@@ -41,8 +42,11 @@ _EARLIEST, _LATEST = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzin
 
 def take_in(
     keys: Sequence[bytes | None], cells: bytes, learner: Ints, own_fields: tuple[Field, ...]
-) -> tuple[Columns, Bytes]:
-    """Return the columns and a verdict for each event. The engine may be given them only if all are FINE."""
+) -> tuple[Columns, Ints, Bytes]:
+    """Return the columns, the spans of `Batch`, and a verdict for each event.
+
+    The engine may be given the columns only if all verdicts are FINE.
+    """
     count = len(keys)
     columns = Columns(
         learner,
@@ -57,9 +61,10 @@ def take_in(
         np.empty((len(own_fields), count), np.float32),
         own_codes(own_fields),
     )
-    verdicts = np.empty(count, np.uint8)
-    used = _fill(c.as_bytes(lay_out(keys)), c.as_bytes(cells), _plan(own_fields), columns, verdicts)
-    return columns._replace(texts=columns.texts[:used]), verdicts
+    plan = _plan(own_fields)
+    spans, verdicts = np.empty((len(plan), 2, count), np.int64), np.empty(count, np.uint8)
+    used = _fill(c.as_bytes(lay_out(keys)), c.as_bytes(cells), plan, columns, spans, verdicts)
+    return columns._replace(texts=columns.texts[:used]), spans, verdicts
 
 
 @cache
@@ -84,22 +89,18 @@ def _plan(own_fields: tuple[Field, ...]) -> Ints:
 
 
 def each_as_cells(events: Iterator[Event]) -> Iterator[bytes]:
-    """It raises OverflowError for an event that only `as_cells` can lay out."""
+    """It raises OverflowError for an event whose time's offset takes it out of the years 1 to 9999."""
     return map(lay_out, map(astuple, events))
 
 
-def as_cells(events: Sequence[Event]) -> bytes:
-    try:
-        return lay_out(list(map(astuple, events)))
-    except OverflowError:  # a time's offset takes it out of the years 1 to 9999
-        for event in events:
-            if isinstance(event.time, datetime):
-                event.time = min(max(event.time, _EARLIEST), _LATEST)
-        return lay_out(list(map(astuple, events)))
+def clamped_as_cells(event: Event) -> bytes:
+    """Lay out an event that overflowed, with the nearest time that does not."""
+    event.time = min(max(event.time, _EARLIEST), _LATEST)
+    return lay_out(astuple(event))
 
 
 @in_place
-def _fill(keys: Bytes, cells: Bytes, plan: Ints, out: Columns, verdicts: Bytes) -> int:
+def _fill(keys: Bytes, cells: Bytes, plan: Ints, out: Columns, spans: Ints, verdicts: Bytes) -> int:
     """Return how much of `out.texts` was used."""
     at = key_end = written = 0
     for i in range(len(verdicts)):
@@ -109,17 +110,16 @@ def _fill(keys: Bytes, cells: Bytes, plan: Ints, out: Columns, verdicts: Bytes) 
             role, row, start = plan[field, 0], plan[field, 1], written
             kind, number, at = read(cells, at)
             present |= (kind != NOTHING and (kind != TEXT or number > 0)) << field
+            if role >= _LABEL:
+                written = write_label(out.texts, start, cells, kind, number, at)
             if role == _VALUE:
                 out.values[row, i] = as_real(kind, number)
-            elif role == _LABEL:
-                written = write_label(out.texts, start, cells, kind, number, at)
             elif role == _CONTEXT:
                 written, at = _write_context(out.texts, start, cells, number, at)
             elif role == _OWN_VALUE:
                 out.own[row, i] = as_real(kind, number)
             elif role == _OWN_LABEL:
-                end = write_label(out.texts, start, cells, kind, number, at)
-                out.own[row, i] = c.code_of(c.hash_text(out.texts, start, end))
+                out.own[row, i] = c.code_of(c.hash_text(out.texts, start, written))
             elif role == _TYPE:
                 ends, erases = _is(cells, at, number, _SESSION_END), _is(cells, at, number, _ERASE)
             elif role == _OUTCOME:
@@ -128,6 +128,8 @@ def _fill(keys: Bytes, cells: Bytes, plan: Ints, out: Columns, verdicts: Bytes) 
                 time = min(as_real(kind, number), 2.0 * MAX_EPOCH_MS)
                 in_seconds = kind == REAL and time < MIN_EPOCH_MS
                 out.time[i] = NO_TIME if kind == NOTHING or in_seconds else int(time)
+            if role >= _CONTEXT:
+                spans[field, 0, i], spans[field, 1, i] = start, written - start
             if role in (_LABEL, _CONTEXT):
                 out.starts[row, i], out.ends[row, i] = start, written
                 out.hashes[row, i] = c.hash_text(out.texts, start, written)

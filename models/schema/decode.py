@@ -34,9 +34,9 @@ class Batch(NamedTuple):
 
     places: Sequence[int]  # each event's index among all the records
     keys: Sequence[bytes]
-    events: Sequence[Event]
     learners: list[bytes]  # the distinct keys of each source
     columns: Columns
+    spans: Ints  # for each field that is a text, where each event's starts in `columns.texts`, and its size
     event_boundaries: list[int]  # where each source's events start, and where the last one's end
     learner_boundaries: list[int]
 
@@ -60,16 +60,15 @@ def decode(
     timestamps: Ints | None = None,
     *,
     known_only: bool = False,
-    columns_only: bool = False,
 ) -> tuple[Batch, dict[int, Refusal]]:
     """Return the events, and the refusals by their records' places.
 
     The records may come from several sources, such as partitions, which lie end to end between `boundaries`.
     A key in two sources is two learners.
     With `known_only` an unknown field is refused, which is the quickest way to learn that there is none.
-    With `columns_only` the batch has no `events`. Each is freed at once, so that parsing stays in the cache.
     """
-    parsed, refusals = _parse_all(values, _decoder(own_fields, known_only), columns_only)
+    # Each event is laid out and freed at once, so that parsing stays in the processor's cache.
+    parsed, refusals = _parse_all(values, _decoder(own_fields, known_only), as_cells=True)
     places: Sequence[int] = range(len(parsed))
     event_keys: Sequence[Any] = keys
     events = parsed
@@ -81,14 +80,12 @@ def decode(
             events = [parsed[place] for place in places]
         event_boundaries = [bisect_left(places, place) for place in boundaries or (0, len(parsed))]
         learners, learner_indexes, learner_boundaries = _index_learners(event_keys, event_boundaries)
-        cells = b"".join(events) if columns_only else intake.as_cells(events)
-        columns, verdicts = intake.take_in(event_keys, cells, learner_indexes, own_fields)
+        columns, spans, verdicts = intake.take_in(event_keys, b"".join(events), learner_indexes, own_fields)
         broken = verdicts.nonzero()[0].tolist()
         if not broken:
             if timestamps is not None:
                 columns.arrival[:] = timestamps[places] if refusals else timestamps
-            events = [] if columns_only else events
-            batch = Batch(places, event_keys, events, learners, columns, event_boundaries, learner_boundaries)
+            batch = Batch(places, event_keys, learners, columns, spans, event_boundaries, learner_boundaries)
             return batch, dict(sorted(refusals.items()))
         for i in broken:
             code: RefusalCode = "wrong_key" if verdicts[i] == intake.WRONG_KEY else "invalid"
@@ -141,7 +138,7 @@ def _parse_all(
         try:
             parsed.extend(intake.each_as_cells(events) if as_cells else events)
         except OverflowError:
-            parsed.append(intake.as_cells([from_json(values[len(parsed)])]))
+            parsed.append(intake.clamped_as_cells(from_json(values[len(parsed)])))
         except msgspec.DecodeError as error:
             refusals.setdefault(len(parsed), _refusal(values[len(parsed)], error))
             parsed.append(None)

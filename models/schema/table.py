@@ -1,16 +1,15 @@
 """Events as a table: what the readers make of any log, and what the offline verbs work on."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
-from operator import attrgetter
 
+import numpy as np
 import orjson
 import polars as pl
 
-from models.engine.columns import NO_TIME, VALUES
+from models.engine.columns import NO_TIME, VALUES, Ints
 from models.schema.decode import Batch
-from models.schema.events import FIELDS, Event
-from models.schema.fields import EVENT_FIELDS, Field, names_of
+from models.schema.events import FIELDS
+from models.schema.fields import EVENT_FIELDS, Field
 
 CONTEXT = "context."
 
@@ -62,23 +61,26 @@ def context_json(names: Iterable[str]) -> pl.Expr:
 
 def to_frame(batch: Batch, own_fields: Sequence[Field] = ()) -> pl.DataFrame:
     """Return decoded events with all FIELDS, and then the `own_fields` that they were decoded with."""
-    events, columns = batch.events, batch.columns
-    made = {name: _labels(events, name) for name in names_of("label", "choice")}
-    made |= {name: pl.Series(row, nan_to_null=True) for name, row in zip(VALUES, columns.values, strict=True)}
+    columns, schema = batch.columns, SCHEMA | schema_of(own_fields)
+    made = {name: pl.Series(row, nan_to_null=True) for name, row in zip(VALUES, columns.values, strict=True)}
     made["time"] = pl.Series(columns.time).replace(NO_TIME, None)
-    for index, (field, row) in enumerate(zip(own_fields, columns.own, strict=False)):
-        is_label = field.kind == "label"
-        made[field.name] = _labels(events, f"own_{index}") if is_label else pl.Series(row, nan_to_null=True)
-    return pl.DataFrame(
-        {name: made[name].cast(dtype) for name, dtype in (SCHEMA | schema_of(own_fields)).items()}
-    )
+    for field, row in zip(own_fields, columns.own, strict=False):
+        if field.kind != "label":
+            made[field.name] = pl.Series(row, nan_to_null=True)
+    made |= texts_of(batch, [name for name in schema if name not in made], own_fields)
+    return pl.DataFrame({name: made[name].cast(dtype) for name, dtype in schema.items()})
 
 
-def _labels(events: Sequence[Event], field: str) -> pl.Series:
-    """Return one label of each event. An integer counts as its digits, and an empty text as none."""
-    labels = list(map(attrgetter(field), events))
-    # Most labels are texts as they stand, and to take them so is twice as quick.
-    with suppress(TypeError):
-        if not ((column := pl.Series(labels, dtype=pl.String)) == "").any():
-            return column
-    return pl.Series([None if label is None else f"{label}" or None for label in labels], dtype=pl.String)
+def texts_of(batch: Batch, names: Sequence[str], own_fields: Sequence[Field] = ()) -> dict[str, pl.Series]:
+    """Return labels, choices or the context's JSON. An integer counts as its digits, and "" as none."""
+    fields = [field.name for field in (*EVENT_FIELDS, *own_fields)]
+    whole = pl.Series("whole", [batch.columns.texts.tobytes()]).new_from_index(0, len(batch.keys))
+
+    def cut(starts: Ints, sizes: Ints) -> pl.Series:
+        if not sizes.any():
+            return pl.Series(dtype=pl.String).clear(len(sizes))
+        start = pl.Series("start", starts).scatter(np.flatnonzero(sizes == 0), None)
+        spans = pl.DataFrame([whole, start, pl.Series("size", sizes)])
+        return spans.select(pl.col("whole").bin.slice("start", "size").cast(pl.String)).to_series()
+
+    return {name: cut(*batch.spans[fields.index(name)]) for name in names}

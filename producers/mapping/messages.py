@@ -98,7 +98,7 @@ class Translator:
                 found.append(Accepted(number, index, item))
         if found:
             keys = [str(each.event["learner_id"]).encode() for each in found]
-            refusals = decode(keys, [_dumped(each.event) for each in found], columns_only=True)[1]
+            refusals = decode(keys, [_dumped(each.event) for each in found])[1]
             left |= {found[place].message for place in refusals}
         done.events += [each for each in found if each.message not in left] if left else found
         return sorted(left)

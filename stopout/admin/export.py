@@ -2,7 +2,10 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -33,33 +36,53 @@ def export(broker: Broker, topics: Topics, path: Path, report: Report) -> dict[s
     with table_writer(path) as write, scratch_file(path) as file:
         spool = _Spool(file)
 
-        def keep(partition: int, records: list[Record]) -> Batch:
+        def keep(batch: Batch, values: list[bytes | None], place: pl.DataFrame) -> None:
+            events = to_frame(batch).with_columns(*extras.columns(batch, values), *place)
+            strays.note(events)
+            with explain_failure(path):
+                spool.add(events.filter(~ERASES))
+
+        def take(partition: int, records: list[Record]) -> Batch:
             keys, values = keys_and_values(records)
             batch = extras.decode(keys, values)
-            if invalid := len(records) - len(batch.events):
+            if invalid := len(records) - len(batch.keys):
                 counts["invalid"] += invalid
                 records, values = [records[i] for i in batch.places], [values[i] for i in batch.places]
             if records:
-                events = to_frame(batch).with_columns(
-                    *extras.columns(batch.events, values),
-                    pl.lit(partition).alias(_PARTITION),
-                    pl.Series(_OFFSET, [record.offset for record in records], pl.Int64),
-                    pl.Series(_ARRIVAL, [record.timestamp for record in records], pl.Int64),
-                )
-                strays.note(events)
-                with explain_failure(path):
-                    spool.add(events.filter(~ERASES))
+                beside(partial(keep, batch, values, _places(partition, records)))
             return batch
 
-        erasures = broker.run(survey(broker, topics, report, keep)).erasures
+        with _in_background() as beside:
+            erasures = broker.run(survey(broker, topics, report, take)).erasures
         schema, sieve = pl.Schema(SCHEMA | extras.schema), Sieve(erasures)
         write(_conformed(erasure_rows(erasures), schema))
-        for done, events in enumerate(spool):
-            report(f"Writing {path.name}", done / len(spool))
-            kept = _not_erased(events, erasures, sieve) if erasures.by_alias else events
-            write(_conformed(strays.corrected(kept), schema))
-            counts.update(events=len(kept), erased=len(events) - len(kept))
+        with _in_background() as beside:
+            for done, events in enumerate(spool):
+                report(f"Writing {path.name}", done / len(spool))
+                kept = _not_erased(events, erasures, sieve) if erasures.by_alias else events
+                beside(partial(write, _conformed(strays.corrected(kept), schema)))
+                counts.update(events=len(kept), erased=len(events) - len(kept))
     return {**counts, "erasures": len(erasures.by_alias)}
+
+
+@contextmanager
+def _in_background() -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Yield a function that starts a job once the one before has ended. Polars then works beside Python."""
+    with ThreadPoolExecutor(1) as thread:
+        running = thread.submit(lambda: None)
+
+        def start(job: Callable[[], None]) -> None:
+            nonlocal running
+            running.result()
+            running = thread.submit(job)
+
+        yield start
+        running.result()
+
+
+def _places(partition: int, records: list[Record]) -> pl.DataFrame:
+    columns = [partition] * len(records), [r.offset for r in records], [r.timestamp for r in records]
+    return pl.DataFrame(columns, dict.fromkeys(_PLACE, pl.Int64), orient="col")
 
 
 class _Spool:

@@ -12,9 +12,9 @@ import msgspec
 import polars as pl
 
 from models.schema.decode import Batch, decode
-from models.schema.events import MAX_TEXT, Event
+from models.schema.events import MAX_TEXT
 from models.schema.fields import EVENT_FIELDS
-from models.schema.table import CONTEXT
+from models.schema.table import CONTEXT, texts_of
 
 MAX_COLUMNS = 256
 # A spreadsheet would run a header that starts otherwise, or split one at these characters.
@@ -42,11 +42,10 @@ class Extras:
             self._has_unknown = any("unknown field" in refusal.reason for refusal in refusals.values())
         return decode(keys, values)[0] if self._has_unknown else batch
 
-    def columns(self, events: Sequence[Event], values: Sequence[Any]) -> Iterator[pl.Series]:
+    def columns(self, batch: Batch, values: Sequence[Any]) -> Iterator[pl.Series]:
         """Yield the columns of these valid events, whose JSON is `values`."""
-        contexts = (
-            [event.context or {} for event in events] if any(map(attrgetter("context"), events)) else []
-        )
+        texts = texts_of(batch, ["context"])["context"]
+        contexts = list(map(msgspec.json.decode, texts.fill_null("{}"))) if texts.count() else []
         for key in sorted(set().union(*contexts)):
             yield from self._column(CONTEXT + key, [context.get(key) for context in contexts], str)
         parsed = self._parse(b"[" + b",".join(values) + b"]") if self._has_unknown else []

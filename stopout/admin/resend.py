@@ -5,11 +5,12 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 
 import msgspec
+import polars as pl
 from aiokafka import TopicPartition
 
-from models.engine.columns import NO_TIME
 from models.schema.decode import Refusal, decode, parse
 from models.schema.messages import Rejected
+from models.schema.table import TIME_MS, to_frame
 from producers.relay import relay
 from producers.survey.app import survey
 from producers.survey.erasures import Erasures
@@ -89,12 +90,10 @@ def _identify(waiting: list[_Waiting]) -> None:
         None if isinstance(e := parse(value), Refusal) else str(e.learner_id).encode() for value in values
     ]
     batch, _ = decode(keys, values)
-    for place, key, event, time in zip(
-        batch.places, batch.keys, batch.events, batch.columns.time.tolist(), strict=True
-    ):
+    events = to_frame(batch).select(TIME_MS, pl.col("outcome").is_not_null() | pl.col("completed"))
+    for place, key, (time, closes) in zip(batch.places, batch.keys, events.iter_rows(), strict=True):
         each = waiting[place]
-        each.learner, each.time = key, None if time == NO_TIME else time
-        each.closes = bool(event.outcome or event.completed)
+        each.learner, each.time, each.closes = key, time, bool(closes)
 
 
 def _is_erased(each: _Waiting, erasures: Erasures) -> bool:

@@ -10,6 +10,7 @@ from models.engine.engine import process
 from models.schema.decode import ENVELOPE, REGISTRY_PREFIX, decode
 from models.schema.events import MAX_BYTES, MAX_DEPTH, MAX_TEXT
 from models.schema.fields import names_of
+from models.schema.table import texts_of, to_frame
 from tests.kit.events import Offline, answer, batch_of, pick
 
 
@@ -64,7 +65,7 @@ def nested(depth):
 def test_a_bad_record_is_refused_with_its_cause(value, code, named):
     batch, refusals = decode([b"ada"] * 3, [event(event_id=1), value, event(event_id=2)])
     assert list(refusals) == [1] and refusals[1].code == code and named in refusals[1].reason
-    assert list(batch.places) == [0, 2] and [each.event_id for each in batch.events] == [1, 2]
+    assert list(batch.places) == [0, 2] and list(to_frame(batch)["event_id"]) == ["1", "2"]
 
 
 @pytest.mark.parametrize(
@@ -155,21 +156,30 @@ def test_no_bytes_crash_the_decoder_or_the_engine():
             at = chance.randrange(len(value))
             value[at : at + chance.randint(0, 2)] = chance.choice([*pieces, chance.randbytes(1)])
         batch, refusals = decode([b"ada"], [bytes(value)])
-        assert len(batch.events) + len(refusals) == 1
+        assert len(batch.keys) + len(refusals) == 1
         accepted += len(process([run.engine.segment({})], batch.learners, batch.columns, run.rules).stored)
     assert accepted > 500
 
 
-def test_the_columns_are_the_same_without_the_events():
+def test_each_text_stays_with_its_event_between_refused_ones_and_times_that_overflow():
     far, early = "9999-12-31T23:00:00-02:00", "0001-01-01T00:00:00+01:00"
-    values = [event(topic="t"), b"{", event(time=far), event(time=early), None, event(context={"a": 1})]
-    (whole, refused), (lean, also_refused) = (
-        decode([b"ada"] * len(values), values, columns_only=only) for only in (False, True)
-    )
-    assert refused == also_refused and list(refused) == [1, 2, 4]
-    assert lean.places == whole.places == [0, 3, 5]
-    for ours, theirs in zip(lean.columns, whole.columns, strict=True):
-        np.testing.assert_array_equal(ours, theirs)
+    ending = event(type="session_end", outcome="abandoned", topic="", context={"a": 1})
+    values = [
+        event(topic="ü" * 20),
+        b"{",
+        event(time=far),
+        event(time=early, topic=7, gender="f"),
+        None,
+        ending,
+    ]
+    batch, refused = decode([b"ada"] * len(values), values)
+    assert (list(refused), batch.places) == ([1, 2, 4], [0, 3, 5])
+    assert to_frame(batch).select("topic", "gender", "type", "outcome").rows() == [
+        ("ü" * 20, None, None, None),
+        ("7", "f", None, None),
+        (None, None, "session_end", "abandoned"),
+    ]
+    assert list(texts_of(batch, ["context"])["context"]) == [None, None, '{"a":"1"}']
 
 
 @pytest.mark.parametrize(
