@@ -33,10 +33,8 @@ def pytest_configure(config):
         stack = contextlib.ExitStack()
         config.add_cleanup(stack.close)
         folder = Path(os.environ.setdefault("TEST_FILES", stack.enter_context(TemporaryDirectory())))
-        with ThreadPoolExecutor() as pool:
-            trained = pool.submit(small_model, folder)
-            os.environ["TEST_BROKER"] = stack.enter_context(any_broker())
-        trained.result()
+        stack.enter_context(ThreadPoolExecutor()).submit(small_model, folder)
+        os.environ["TEST_BROKER"] = stack.enter_context(any_broker())
 
 
 def pytest_sessionstart():
@@ -53,18 +51,20 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         items[:] = [item for item in items if not item.get_closest_marker("full")]
     if config.getoption("--unit"):
-        items[:] = [
-            item
-            for item in items
-            if not item.get_closest_marker("slow") and BROKERS.isdisjoint(item.fixturenames)
-        ]
-    # The files with the most tests on a broker go first, so that the quick ones fill the end.
-    on_a_broker = Counter(item.path for item in items if not BROKERS.isdisjoint(item.fixturenames))
-    items.sort(key=lambda item: -on_a_broker[item.path])
+        items[:] = filter(is_quick, items)
+    # The files with the most slow tests go first, so that the quick ones fill the end.
+    slow = Counter(item.path for item in items if not is_quick(item))
+    items.sort(key=lambda item: -slow[item.path])
+
+
+def is_quick(item):
+    return not item.get_closest_marker("slow") and BROKERS.isdisjoint(item.fixturenames)
 
 
 def pytest_collection_finish():
     gc.freeze()
+    if "PYTEST_XDIST_WORKER" in os.environ and "TEST_FILES" in os.environ:
+        small_model(Path(os.environ["TEST_FILES"]))  # or each process would compile the same code
 
 
 def docker_answers():
@@ -139,3 +139,4 @@ def app(broker, model, tmp_path):
     made = App(broker, model, tmp_path)
     yield made
     made.close()
+    made.delete_topics()

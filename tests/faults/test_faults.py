@@ -213,7 +213,7 @@ def world(faults, request, model, tmp_path):
             cluster = stack.enter_context(local_cluster(tokens.listener_settings("TOKEN"), **options))
             proxy.target = cluster.ports["FAR"]
         app = App(cluster.address if cluster else request.getfixturevalue("broker"), model, tmp_path)
-        app.forks_workers = not full  # the time to resume must include a real start
+        app.forks = not full  # the time to resume must include a real start
         stack.callback(app.close)
         if a_network_that_drops_one_direction in faults:
             app.flags += ["--broker", proxy.address]

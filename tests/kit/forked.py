@@ -1,6 +1,6 @@
 """Starts the real command as a fork of a process that has made the worker's imports.
 
-The tests start a hundred workers, and those imports are most of what each costs.
+The tests start a hundred workers and fifty other verbs, and those imports are most of what each costs.
 """
 
 import multiprocessing
@@ -17,9 +17,9 @@ _forks.set_forkserver_preload(["pytest", "stopout.cli", "stream.serving", "strea
 class Forked:
     """It takes `python -m MODULE ARGUMENTS`, and offers what the tests use of a Popen."""
 
-    def __init__(self, command, out, err):
+    def __init__(self, command, out, err, env):
         _python, _m, module, *arguments = self._command = command
-        self._child = _forks.Process(target=_run, args=(module, arguments, out, err, dict(os.environ)))
+        self._child = _forks.Process(target=_run, args=(module, arguments, out, err, env))
         self._child.start()
         self.pid = self._child.pid
 

@@ -10,6 +10,7 @@ import time
 import urllib.error
 import urllib.request
 import uuid
+from concurrent.futures import wait
 from contextlib import contextmanager
 
 import pytest
@@ -74,8 +75,9 @@ class Process:
     def __init__(self, command, log, env=None, fork=False):
         self._log, self._out = log, log.with_suffix(".out")
         with log.open("wb") as err, self._out.open("wb") as out:
-            if fork and not env:  # an import may read the environment
-                self.process = Forked(command, self._out, log)
+            # An import may read any variable but Stopout's own.
+            if fork and all(name.startswith("STOPOUT_") for name in env or ()):
+                self.process = Forked(command, self._out, log, os.environ | (env or {}))
             else:
                 self.process = subprocess.Popen(command, stdout=out, stderr=err, env=os.environ | (env or {}))
 
@@ -131,12 +133,19 @@ class App:
         self.flags = ["--broker", broker, "--app", self.name]
         self.client = {"bootstrap.servers": broker, "log_level": 0}
         self.admin = AdminClient(self.client)
-        self.processes, self.env, self.forks_workers = [], {}, True
+        self.processes, self.env, self.forks = [], {}, True
 
     def close(self):
         for each in self.processes:
             each.stop(signal.SIGKILL)
             print(each.log[-3000:])
+
+    def delete_topics(self):
+        """Clients ask a broker about all its topics, so those of ended tests would slow the later ones."""
+        if names := [
+            name for name in self.admin.list_topics(timeout=60).topics if name.startswith(self.name)
+        ]:
+            wait(self.admin.delete_topics(names).values(), 60)
 
     def topic(self, kind):
         return f"{self.name}.{'learners-changelog' if kind == 'changelog' else kind}"
@@ -145,8 +154,7 @@ class App:
         program = STOPOUT if sabotage is None else [*SABOTEUR, json.dumps(sabotage)]
         log = self.folder / f"{self.name}-{len(self.processes)}.log"
         command = [*program, verb, *self.flags, *map(str, flags)]
-        fork = verb == "worker" and self.forks_workers
-        self.processes.append(Process(command, log, self.env | (env or {}), fork))
+        self.processes.append(Process(command, log, self.env | (env or {}), self.forks))
         return self.processes[-1]
 
     def worker(self, *flags, **options):
