@@ -21,7 +21,7 @@ async def partitions_of(broker: Broker, *topics: str) -> list[TopicPartition]:
 @asynccontextmanager
 async def reader(broker: Broker, partitions: Iterable[TopicPartition]) -> AsyncIterator[AIOKafkaConsumer]:
     """Yield a consumer at the beginning of these partitions."""
-    async with broker.consumer(max_partition_fetch_bytes=8 * 2**20, fetch_max_bytes=8 * 2**20) as consumer:
+    async with broker.consumer(max_partition_fetch_bytes=4 * 2**20, fetch_max_bytes=8 * 2**20) as consumer:
         consumer.assign(list(partitions))
         yield consumer
 
