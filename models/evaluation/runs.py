@@ -16,7 +16,7 @@ from models.scoring import Scorer
 from models.training.bundling import fit_bundle
 from models.training.checks import check_trainable
 from models.training.examples import Examples
-from models.training.fitting import Array, Progress, in_parallel, on_one_thread, quiet
+from models.training.fitting import LARGE_LOG, Array, Progress, in_parallel, on_one_thread, quiet
 from models.training.model import DropoutModel, members_model, papers_model
 
 # A fit that is made only for baselines sees at most so many submissions.
@@ -80,7 +80,9 @@ def _run(
 
     tasks = [(fit, *each) for fit, rows in (first, (_papers, samples)) for each in enumerate(rows)]
     counted = progress if len(splits) > 1 else quiet
-    results = list(in_parallel(task, tasks, None, "Training and testing", counted, threads=True))
+    # Small fits spend much of their time in Python, where threads would wait for each other.
+    threads = bundle is not None or len(splits) == 1 or len(found) >= LARGE_LOG
+    results = list(in_parallel(task, tasks, None, "Training and testing", counted, threads))
 
     scores: dict[str, Array] = {}
     for (_, index, _), result in zip(tasks, results, strict=True):

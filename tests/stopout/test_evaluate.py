@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -10,6 +11,7 @@ from sklearn.metrics import roc_auc_score
 from models.errors import StopoutError
 from models.evaluation.baselines import BASELINES
 from producers.simulate import simulate
+from tests.kit.kafka import STOPOUT
 from tests.kit.reports import Page, said, stopout
 
 pytestmark = pytest.mark.slow
@@ -108,7 +110,8 @@ def test_the_page_stands_alone_and_the_logs_text_stays_text(reported):
 
 
 def test_random_outcomes_are_no_better_than_chance(folder):
-    result = evaluated(folder / "coins.csv")
+    # The real command fits the full stacks, and spreads them over processes.
+    result = json.loads(subprocess.check_output([*STOPOUT, "evaluate", folder / "coins.csv", "--json"]))
     assert result["auc"] == pytest.approx(0.5, abs=0.05)
     assert "no better than chance (the base rate)" in said(result)
     assert not result["invented"]
