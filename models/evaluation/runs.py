@@ -72,15 +72,18 @@ def _run(
     # A model that is trained here brings its members along. Beside a given one, they are fitted alone.
     first = (_members, samples) if bundle else (_model, [split.training for split in splits])
 
+    # Several splits report as each ends. Their tasks may go to other processes, where a progress bar cannot.
+    counted, within = (progress, quiet) if len(splits) > 1 else (quiet, progress)
+
     def task(fit: Callable[..., _Tested], index: int, rows: Array) -> _Tested:
         # A single model spreads its own fits over the cores. Several keep them busy by themselves.
         alone = len(splits) == 1 and fit is _model
         training, test = splits[index].source.take(rows), tested.features[fold == index]
-        return fit(training, test, settings, *((None, progress) if alone else (1, quiet)))
+        return fit(training, test, settings, *((None, within) if alone else (1, quiet)))
 
     tasks = [(fit, *each) for fit, rows in (first, (_papers, samples)) for each in enumerate(rows)]
-    counted = progress if len(splits) > 1 else quiet
-    # Small fits spend much of their time in Python, where threads would wait for each other.
+    # Small fits spend much of their time in Python, where threads would wait for each other. A given model
+    # needs only its baselines, which are fewer.
     threads = bundle is not None or len(splits) == 1 or len(found) >= LARGE_LOG
     results = list(in_parallel(task, tasks, None, "Training and testing", counted, threads))
 

@@ -110,8 +110,9 @@ def test_the_page_stands_alone_and_the_logs_text_stays_text(reported):
 
 
 def test_random_outcomes_are_no_better_than_chance(folder):
-    # The real command fits the full stacks, and spreads them over processes.
-    result = json.loads(subprocess.check_output([*STOPOUT, "evaluate", folder / "coins.csv", "--json"]))
+    # The real command fits the full stacks in other processes, while it draws a terminal's progress bar.
+    command = [*STOPOUT, "evaluate", folder / "coins.csv", "--json"]
+    result = json.loads(subprocess.check_output(command, env=os.environ | {"TTY_COMPATIBLE": "1"}))
     assert result["auc"] == pytest.approx(0.5, abs=0.05)
     assert "no better than chance (the base rate)" in said(result)
     assert not result["invented"]
