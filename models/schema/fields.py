@@ -24,7 +24,7 @@ class Field(Struct, frozen=True, omit_defaults=True):
     choices: tuple[str, ...] = ()
     required_on: tuple[str, ...] = ()  # the types of event that must have it
     unless: str | None = None  # another field that makes it optional again
-    audit_only: bool = False  # the engine is never shown it
+    audit_only: bool = False  # no feature or row can read it
 
     @property
     def requirement(self) -> str:

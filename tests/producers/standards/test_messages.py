@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from models.errors import StopoutError
+from models.schema.decode import parse
 from models.schema.events import Event
 from models.scoring.offline import count
 from producers.files import LogOptions, read_log
@@ -404,6 +405,7 @@ def test_any_damage_gives_errors_or_events_that_a_worker_takes(platform, changes
     result = run(message)
     assert result.events or result.errors or result.skipped
     assert len(batch_of(msgspec.to_builtins(result.events)).keys) == len(result.events)
+    assert [parse(msgspec.json.encode(event)) for event in result.events] == result.events
 
 
 def test_the_adapter_loads_no_table_library():
