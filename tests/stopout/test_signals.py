@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import sys
 from contextlib import suppress
 
 import polars as pl
@@ -49,6 +50,21 @@ def long_log(simulated, tmp_path):
 def test_score_unwinds_on_sigterm(long_log, model, tmp_path):
     arguments = ["score", long_log, "--model", model]
     interrupt(tmp_path, arguments, signal.SIGTERM, lambda _: any(tmp_path.glob(".stopout-*")))
+
+
+def test_a_signal_that_comes_inside_a_callback_from_c_is_not_lost():
+    program = """
+import ctypes, signal, time
+from stopout.signals import unwind_on_signals
+received = unwind_on_signals()
+try:
+    ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGTERM))()
+    time.sleep(20)
+except KeyboardInterrupt:
+    print(*received)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == (f"{signal.SIGTERM:d}\n", "")
 
 
 def test_train_unwinds_on_sigterm_while_it_fits(long_log, tmp_path):
